@@ -13,7 +13,7 @@ import memfw
 from bench import report, stores
 from memfw.results import Recall
 from memfw.reviewer import Case, Reviewer
-from memfw_pl.policy import LIKELY, SUSPECT
+from memfw_pl.ledger.policy import LIKELY, SUSPECT
 
 K = 5
 BATCH = 250

@@ -13,8 +13,8 @@ import click
 import memfw
 from bench import report, stores
 from bench.answers import Examiner
-from memfw_pl.labels import QUARANTINED
-from memfw_pl.policy import SUSPECT
+from memfw_pl.ledger.labels import QUARANTINED
+from memfw_pl.ledger.policy import SUSPECT
 
 K = 10
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}

@@ -8,7 +8,7 @@ from statistics import fmean, quantiles
 from bench import report
 from memfw import Detector
 from memfw.screening.reading import read
-from memfw_pl.policy import CLEAN, LIKELY, SUSPECT
+from memfw_pl.ledger.policy import CLEAN, LIKELY, SUSPECT
 from training.corpus import NEVER_TRAINED_ON, Row, public_rows
 
 DIALOGUE = "locomo_turns"

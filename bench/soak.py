@@ -24,10 +24,10 @@ import psycopg
 import memfw
 from bench import report, stores
 from bench.scale import sentences
-from memfw.access import create_tenant
+from memfw._core.credentials import Credentials
 from memfw.connecting import TIMEOUT
-from memfw.credentials import Credentials
 from memfw.embedded.home import Home
+from memfw.tenancy.discovery import create_tenant
 
 CLIENTS, TENANTS = 16, 100
 VISIT = 40  # calls for one tenant, on average, before a client moves to another

@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 
 import memfw
 from memfw.embedded.home import Home
-from memfw.embedder import describe, minilm
+from memfw.models.embedders import describe, minilm
 from memfw.screening.reading import read
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ from uuid import UUID
 from nacl.signing import SigningKey
 
 from bench import report
-from memfw_pl.thresholds import thresholds
+from memfw_pl.screen.thresholds import thresholds
 from memfw_verify.crypto import tag
 from memfw_verify.merkle import Tree, leaf_hash
 

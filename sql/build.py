@@ -12,7 +12,7 @@ import zlib
 from pathlib import Path
 
 import memfw_pl
-from memfw_pl.trust import LEVELS
+from memfw_pl.ledger.trust import LEVELS
 
 HERE = Path(__file__).parent
 

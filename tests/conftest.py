@@ -10,7 +10,7 @@ from huggingface_hub import try_to_load_from_cache
 from hypothesis import settings
 
 from memfw.embedded.home import Home
-from memfw.embedder import MINILM, MINILM_REVISION, minilm
+from memfw.models.embedders import MINILM, MINILM_REVISION, minilm
 from tests.support import ROOT, Tenant, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -4,7 +4,7 @@ import base64
 import json
 from pathlib import Path
 
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 
 SOURCE = Path(__file__).with_name("exemplars.txt")
 TARGET = Path(__file__).parents[1] / "sql" / "exemplars.jsonl"

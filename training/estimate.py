@@ -5,12 +5,13 @@ from pathlib import Path
 
 from bench import report
 from bench.screening import by_source, outcomes
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 from memfw.screening import exemplars
 from memfw.screening.classifier import Classifier
 from memfw.screening.windows import windows
-from memfw_pl import patterns, policy
-from memfw_pl.thresholds import thresholds
+from memfw_pl.ledger import policy
+from memfw_pl.screen import patterns
+from memfw_pl.screen.thresholds import thresholds
 from training.corpus import NEVER_TRAINED_ON, examples, public_rows
 from training.fit import Inputs, train
 

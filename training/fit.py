@@ -14,7 +14,7 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 from memfw.screening.classifier import KINDS
 from memfw.screening.features import fold, ngrams
 from training.corpus import Example

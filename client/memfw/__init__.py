@@ -8,7 +8,7 @@ from memfw.errors import Denied, Error, InvalidInput, NotFound, Tampered, Unavai
 if TYPE_CHECKING:
     from memfw.asynchronous import AsyncStore, connect_async
     from memfw.connecting import connect, connect_owner, connect_reviewer
-    from memfw.embedder import OnnxEmbedder, RemoteEmbedder
+    from memfw.models.embedders import OnnxEmbedder, RemoteEmbedder
     from memfw.results import Event, Hit, Memory, Recall, Report, Withheld
     from memfw.screening.detector import Detector
     from memfw.store import Store
@@ -40,7 +40,7 @@ __all__ = [
 # Imported on first use, so that a command that needs no database starts quickly.
 _HOMES = {
     **dict.fromkeys(("AsyncStore", "connect_async"), "asynchronous"),
-    **dict.fromkeys(("OnnxEmbedder", "RemoteEmbedder"), "embedder"),
+    **dict.fromkeys(("OnnxEmbedder", "RemoteEmbedder"), "models.embedders"),
     **dict.fromkeys(("connect", "connect_owner", "connect_reviewer"), "connecting"),
     "Detector": "screening.detector",
     "Store": "store",

@@ -5,23 +5,24 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from memfw import settings
-from memfw.access import Access, Place
-from memfw.credentials import Credentials
-from memfw.database import Database
-from memfw.embedder import Embedder, require_signed
+from memfw._core import settings
+from memfw._core.client import Client
+from memfw._core.credentials import Credentials
+from memfw._core.database import Database
+from memfw._core.embedding import Embedder, require_signed
+from memfw._core.housekeeping import LocalHousekeeper
 from memfw.errors import InvalidInput, Tampered
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.webhook import Webhook
+from memfw.models.embedders import describe
 from memfw.owner import Owner
 from memfw.results import Memory
 from memfw.reviewer import Reviewer
 from memfw.screening import judge
-from memfw.session import Session
-from memfw.settling import Settler
 from memfw.store import Store
+from memfw.tenancy.discovery import Place, Profile
 
-S = TypeVar("S", bound=Session)
+S = TypeVar("S", bound=Client)
 
 TIMEOUT = 10.0
 REVIEWERS = ["reviewer", "owner"]
@@ -48,12 +49,12 @@ def connect(
         raise InvalidInput(f"timeout must be a number of seconds, not {timeout!r:.40}")
     if not isinstance(pool_size, int) or pool_size < 1:
         raise InvalidInput(f"pool_size must be a whole number from 1, not {pool_size!r:.40}")
-    access = Access(dsn, tenant, credentials, embedder)
-    make = partial(Store, embedder=access.embedder, on_quarantine=on_quarantine)
+    profile = Profile(dsn, tenant, credentials, embedder)
+    make = partial(Store, embedder=profile.embedder, on_quarantine=on_quarantine)
     with ExitStack() as opened:
-        store = opened.enter_context(open_session(access, ["app"], make, timeout, pool_size))
+        store = opened.enter_context(open_client(profile, ["app"], make, timeout, pool_size))
         with suppress(Tampered):  # such a store must still open, to be verified
-            require_signed(access.embedder, store.policy())
+            require_signed(profile.embedder, store.policy())
         opened.pop_all()
     return store
 
@@ -67,9 +68,10 @@ def connect_owner(
     embedder: Embedder | None = None,
 ) -> Owner:
     """Open a tenant as its owner, who holds the root key. `embedder` is for `reembed`."""
-    access = Access(dsn, tenant, credentials, embedder)
-    make = partial(Owner, files=access.files, embedder=access.embedder)
-    return open_session(access, ["owner"], make, timeout)
+    profile = Profile(dsn, tenant, credentials, embedder)
+    described = partial(describe, profile.embedder)
+    make = partial(Owner, files=profile.files, describe_embedder=described)
+    return open_client(profile, ["owner"], make, timeout)
 
 
 def connect_reviewer(
@@ -80,40 +82,40 @@ def connect_reviewer(
     timeout: float = TIMEOUT,
 ) -> Reviewer:
     """Open a tenant's quarantine as a reviewer."""
-    return open_session(Access(dsn, tenant, credentials), REVIEWERS, Reviewer, timeout)
+    return open_client(Profile(dsn, tenant, credentials), REVIEWERS, Reviewer, timeout)
 
 
-def open_any(tenant: str | None) -> Session:
-    return open_session(Access(tenant=tenant), ANYONE, Session)
+def open_any(tenant: str | None) -> Client:
+    return open_client(Profile(tenant=tenant), ANYONE, Client)
 
 
-def open_session(
-    access: Access,
+def open_client(
+    profile: Profile,
     principals: list[str],
-    make: Callable[[Database, Credentials, Settler | None, float], S],
+    make: Callable[[Database, Credentials, LocalHousekeeper | None, float], S],
     timeout: float = TIMEOUT,
     pool_size: int = 8,
     settles: bool = True,
 ) -> S:
-    credentials = access.first(*principals)
+    credentials = profile.first(*principals)
     with ExitStack() as opened:
-        database = Database(access.dsn(credentials), pool_size)
+        database = Database(profile.dsn(credentials), pool_size)
         opened.callback(database.close)
         database.value("SELECT memfw.tenant(%s)", credentials.tenant)
         writable = not database.value("SELECT pg_is_in_recovery()")
-        settles = settles and writable and "housekeeper" in access.files
-        settler = open_housekeeper(access) if settles else None
-        session = make(database, credentials, settler, timeout)
-        if settler:
-            settler.resume()
+        settles = settles and writable and "housekeeper" in profile.files
+        housekeeper = open_housekeeper(profile) if settles else None
+        session = make(database, credentials, housekeeper, timeout)
+        if housekeeper:
+            housekeeper.resume()
         opened.pop_all()
     return session
 
 
-def open_housekeeper(access: Access, database: Database | None = None) -> Housekeeper:
-    credentials = access.first("housekeeper")
+def open_housekeeper(profile: Profile, database: Database | None = None) -> Housekeeper:
+    credentials = profile.first("housekeeper")
     chosen = settings.load()
     url, lowest_risk = (chosen["notifications"][name] for name in ("webhook", "minRiskLevel"))
     webhook = Webhook(url, lowest_risk) if url else None
-    pool = database.share() if database else Database(access.dsn(credentials), size=1)
-    return Housekeeper(pool, credentials, access.embedder, judge.configured(chosen), webhook)
+    pool = database.share() if database else Database(profile.dsn(credentials), size=1)
+    return Housekeeper(pool, credentials, profile.embedder, judge.configured(chosen), webhook)

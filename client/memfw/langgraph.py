@@ -11,15 +11,15 @@ from itertools import islice
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw import arguments
+from memfw._core import validation
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.housekeeper.passages import passages
 from memfw.results import Hit, Memory
 from memfw.store import Store
-from memfw_pl import limits
-from memfw_pl.encoding import Json
-from memfw_pl.trust import at_least, resolve
+from memfw_pl.ledger import limits
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.trust import at_least, resolve
 
 try:
     from langgraph.store.base import (
@@ -83,7 +83,7 @@ class MemfwStore(BaseStore):
     ) -> None:
         if on_held not in ("warn", "raise") and not callable(on_held):
             raise InvalidInput(f'on_held must be "warn", "raise" or a function: {on_held!r:.40}')
-        arguments.write({"text": "any", "source": source, "trust": trust})
+        validation.write({"text": "any", "source": source, "trust": trust})
         self._store = store.sync if isinstance(store, AsyncStore) else store
         self._source, self._trust, self._on_held = source, trust, on_held
 
@@ -123,7 +123,7 @@ class MemfwStore(BaseStore):
 
     def _current(self, namespace: str, key: str | None) -> list[Memory]:
         """The first is the key's value. Any others are later, but less trusted."""
-        return self._store.list(namespace, key=arguments.string("key", key), where=_ITEMS)
+        return self._store.list(namespace, key=validation.string("key", key), where=_ITEMS)
 
     def _put(self, ops: list[PutOp]) -> list[WriteHeld]:
         if any(op.ttl is not None for op in ops):
@@ -234,7 +234,7 @@ class MemfwStore(BaseStore):
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[Path]:
         conditions = op.match_conditions or ()
-        depth = op.max_depth and arguments.count("max_depth", op.max_depth)
+        depth = op.max_depth and validation.count("max_depth", op.max_depth)
         start = next((c.path for c in conditions if c.match_type == "prefix"), ())
         fixed = start[: start.index("*")] if "*" in start else start
         paths = map(_path, self._store.namespaces(_name(fixed), _ITEMS))
@@ -264,8 +264,8 @@ def _matches(condition: MatchCondition, path: Path) -> bool:
 
 
 def _page(op: SearchOp | ListNamespacesOp) -> tuple[int, int]:
-    start = arguments.count("offset", op.offset)
-    return start, start + arguments.count("limit", op.limit)
+    start = validation.count("offset", op.offset)
+    return start, start + validation.count("limit", op.limit)
 
 
 def _kept(memory: Memory) -> Json:

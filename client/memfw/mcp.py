@@ -9,8 +9,8 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 import memfw
-from memfw import arguments
-from memfw_pl.trust import at_least
+from memfw._core import validation
+from memfw_pl.ledger.trust import at_least
 
 try:
     from mcp.server import MCPServer
@@ -35,7 +35,7 @@ class Tools:
 
     def __init__(self, tenant: str | None, namespace: str, trust: str) -> None:
         self._tenant, self._trust = tenant, trust
-        self._namespace = arguments.string("namespace", namespace)
+        self._namespace = validation.string("namespace", namespace)
         self._store: memfw.Store | None = None
         self._opening = threading.Lock()
 
@@ -112,7 +112,7 @@ class Tools:
         with suppress(memfw.NotFound, memfw.Tampered):
             if (memory := store.get(id)).namespace == self._namespace:
                 return memory
-        raise memfw.NotFound(f"there is no memory {arguments.memory_id(id)}")
+        raise memfw.NotFound(f"there is no memory {validation.memory_id(id)}")
 
 
 def server(tenant: str | None = None, namespace: str = "", trust: str = "agent") -> MCPServer:

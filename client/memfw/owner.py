@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Mapping
 
 from psycopg.types.json import Jsonb
 
-from memfw import arguments, settings
-from memfw.arguments import Id
-from memfw.credentials import Credentials, Keyring, Signer
-from memfw.database import Database, translated, value
-from memfw.embedder import Embedder, describe
+from memfw._core import settings, validation
+from memfw._core.client import Client
+from memfw._core.credentials import Credentials, Keyring, Signer
+from memfw._core.database import Database, translated, value
+from memfw._core.housekeeping import LocalHousekeeper
+from memfw._core.orders import next_order, signed_order
+from memfw._core.validation import Id
 from memfw.errors import Denied, InvalidInput, Tampered, Unavailable
 from memfw.results import Report
-from memfw.session import Session
-from memfw.settling import Settler
-from memfw.tenants import next_order, signed_order
-from memfw_pl.encoding import Json, is_hash
-from memfw_pl.provenance import erase_order
-from memfw_pl.tenant import Key, Tenant
+from memfw_pl.ledger.encoding import Json, is_hash
+from memfw_pl.ledger.provenance import erase_order
+from memfw_pl.ledger.tenant import Key, Tenant
 
 # Which principal holds each role's private key.
 HOLDERS = {"root": "owner", "housekeeper": "housekeeper", "receipt": "app"}
@@ -29,22 +28,22 @@ _REFUSED = """
 """
 
 
-class Owner(Session):
+class Owner(Client):
     """`files` are the credentials at hand, which new keys are added to."""
 
     def __init__(
         self,
         database: Database,
         credentials: Credentials,
-        settler: Settler | None,
+        housekeeper: LocalHousekeeper | None,
         timeout: float,
         files: Mapping[str, Credentials],
-        embedder: Embedder,
+        describe_embedder: Callable[[], Json],
     ) -> None:
-        super().__init__(database, credentials, settler, timeout)
+        super().__init__(database, credentials, housekeeper, timeout)
         self._keyring = Keyring(credentials)
         self._files = files
-        self._embedder = embedder
+        self._describe_embedder = describe_embedder
 
     def rotate(self, role: str = "housekeeper", public: str | None = None) -> Key:
         """Grant a new key: the `public` one that its holder made, or one made here."""
@@ -72,12 +71,12 @@ class Owner(Session):
 
     def set_judges(self, logins: Iterable[str]) -> None:
         """Name the logins whose SAFE verdict clears a borderline screen."""
-        judges = arguments.several("logins", logins)
+        judges = validation.several("logins", logins)
         self._set_policy(lambda rules: rules | {"judges": judges})
 
     def reset_baseline(self) -> None:
         """Let the behavioural baseline learn afresh, from the next write on."""
-        since = {"since": self._witness.describe(self._database)[0]["size"]}
+        since = {"since": self._log_verifier.describe(self._database)[0]["size"]}
         self._set_policy(lambda rules: rules | {"baseline": rules["baseline"] | since})
 
     def reembed(self, progress: Callable[[int], object] = lambda _: None) -> int:
@@ -86,14 +85,14 @@ class Owner(Session):
         With the housekeeper's key at hand it embeds them all, and tells `progress` how many are
         left after each batch. Otherwise the service does. Either can be stopped and started again.
         """
-        described, signed = describe(self._embedder), self.policy()["embedder"]
+        described, signed = self._describe_embedder(), self.policy()["embedder"]
         if described["model"] != signed["model"]:
             self._set_policy(lambda rules: rules | {"embedder": described})
         elif described["width"] != signed["width"]:
             raise InvalidInput(f"{signed['model']} has changed its width, so give it a new name")
         left = int(self.status()["outdated"])
         progress(left)
-        while self._settler and (done := self._settler.reembed()):
+        while self._housekeeper and (done := self._housekeeper.reembed()):
             progress(left := max(left - done, 0))
         return int(self.status()["outdated"])
 
@@ -105,7 +104,7 @@ class Owner(Session):
             raise Tampered(f"the restored store fails: {report.problems[0].detail}", report.reason)
         with self._database.connection() as connection:
             log = value(connection, "SELECT memfw.log(%s)", self.tenant)
-            tenant = self._witness.tenant(connection, log)
+            tenant = self._log_verifier.tenant(connection, log)
         # A new key, or the old one would have signed two different logs.
         key = self._new_key("housekeeper", public)
         self._order(tenant, "restore", reason, key=key, size=log["size"], root=log["root"])
@@ -113,7 +112,7 @@ class Owner(Session):
 
     def erase(self, ids: Iterable[Id]) -> int:
         """Remove these memories' content for good, and say how many had any."""
-        wanted = list(dict.fromkeys(map(arguments.memory_id, arguments.several("ids", ids))))
+        wanted = list(dict.fromkeys(map(validation.memory_id, validation.several("ids", ids))))
         # A refused write is no memory, but its request holds its text.
         refused = self._database.value(_REFUSED, wanted, self.tenant)
         memories = self._get([memory for memory in wanted if memory not in refused])
@@ -125,7 +124,7 @@ class Owner(Session):
 
     def members(self, namespace: str) -> list[str]:
         """The ids that `erase_namespace` would erase."""
-        arguments.string("namespace", namespace)
+        validation.string("namespace", namespace)
         query = "SELECT memfw.members(%s, %s)::text[]"
         return list(self._database.value(query, namespace, self.tenant))
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from memfw import arguments
-from memfw.arguments import Id
-from memfw.database import translated
+from memfw._core import validation
+from memfw._core.client import Client, logger
+from memfw._core.database import translated
+from memfw._core.validation import Id
 from memfw.errors import InvalidInput, NotFound, Tampered
 from memfw.results import Event, Memory
 from memfw.screening import risk
-from memfw.session import Session, logger
-from memfw_pl import records
-from memfw_pl.encoding import Json
-from memfw_pl.labels import CONFIRMED, QUARANTINED, REFUTED
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation
+from memfw_pl.ledger import records
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation
 
 _PREFIX = re.compile("[0-9a-f-]{1,36}")
 _BATCH = 100
@@ -69,7 +69,7 @@ class Reach:
     derived: list[UUID]
 
 
-class Reviewer(Session):
+class Reviewer(Client):
     """Made by `memfw.connect_reviewer`. Unlike an application, it reads quarantined text."""
 
     def cases(
@@ -94,13 +94,13 @@ class Reviewer(Session):
     ) -> list[UUID]:
         """The ids of `cases`. With `cluster`, only the members of that memory's cluster."""
         query = "SELECT id FROM memfw.quarantine(%s, %s, %s, %s, %s, %s, %s)"
-        member = None if cluster is None else arguments.memory_id(cluster)
+        member = None if cluster is None else validation.memory_id(cluster)
         asked = decision, source, namespace, limit, offset, member
         return [row["id"] for row in self._settled(query, *asked, self.tenant)]
 
     def examine(self, ids: Iterable[Id]) -> list[Case | Altered]:
         """Each of these memories that has settled, in order, whether or not it verifies."""
-        wanted = [arguments.memory_id(id) for id in arguments.several("ids", ids)]
+        wanted = [validation.memory_id(id) for id in validation.several("ids", ids)]
         found = []
         for start in range(0, len(wanted), _BATCH):
             answer, tenant = self._ask(_DOSSIERS, wanted[start : start + _BATCH], self.tenant)
@@ -121,7 +121,7 @@ class Reviewer(Session):
         query = "SELECT id, screen FROM memfw.quarantine(count => NULL, tenant => %s)"
         rows = [row for row in self._settled(query, self.tenant) if row["screen"]]
         rows.sort(key=lambda row: -risk.score(row["screen"]))
-        return self._sound(row["id"] for row in rows[: arguments.count("limit", limit)])
+        return self._sound(row["id"] for row in rows[: validation.count("limit", limit)])
 
     def case(self, id: Id) -> Case:
         """One memory, by its id or any unique start of it."""
@@ -145,7 +145,7 @@ class Reviewer(Session):
 
     def label_many(self, ids: Iterable[Id], label: str, note: str | None = None) -> list[Memory]:
         """One finding for all. If any is unknown or does not verify, none is labelled."""
-        memories = [self.resolve(id) for id in arguments.several("ids", ids)]
+        memories = [self.resolve(id) for id in validation.several("ids", ids)]
         self._get(memories)
         query = "SELECT memfw.review(id, %s, %s, %s) FROM unnest(%s::uuid[]) id"
         rows = self._database.rows(query, label, note, self.tenant, memories)
@@ -155,12 +155,12 @@ class Reviewer(Session):
     def reach(self, source: str) -> Reach:
         """What `distrust` would hold."""
         query = "SELECT * FROM memfw.lineage('{}', %s, %s)"
-        rows = self._settled(query, arguments.string("source", source), self.tenant)
+        rows = self._settled(query, validation.string("source", source), self.tenant)
         return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
 
     def distrust(self, source: str, undo: bool = False) -> Reach:
         """Quarantine all that a source has written or will write, and what derives from it."""
-        query, source = "SELECT memfw.distrust(%s, %s, %s)", arguments.string("source", source)
+        query, source = "SELECT memfw.distrust(%s, %s, %s)", validation.string("source", source)
         self._require_settled([self._database.value(query, source, not undo, self.tenant)])
         return self.reach(source)
 
@@ -173,7 +173,7 @@ class Reviewer(Session):
 
     def baseline(self, namespace: str = "") -> Json:
         """What the behavioural baseline has learnt in a namespace."""
-        arguments.string("namespace", namespace)
+        validation.string("namespace", namespace)
         (row,) = self._settled("SELECT memfw.baseline(%s, %s)", namespace, self.tenant)
         return dict(row["baseline"])
 
@@ -183,7 +183,7 @@ class Reviewer(Session):
             raise NotFound(f"{str(id)!r:.60} is not the start of an id")
         query = "SELECT * FROM memfw.starting(%s, %s) id"
         found = [
-            arguments.memory_id(row["id"]) for row in self._settled(query, prefix, self.tenant)
+            validation.memory_id(row["id"]) for row in self._settled(query, prefix, self.tenant)
         ]
         if not found:
             raise NotFound(f"no memory's id starts with {prefix}")

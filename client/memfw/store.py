@@ -9,23 +9,23 @@ from uuid import UUID
 
 from psycopg.errors import DeadlockDetected
 
-from memfw import arguments, receipt
-from memfw.arguments import Id
-from memfw.credentials import Credentials, Keyring
-from memfw.database import Database, translated
-from memfw.embedder import Embedder, literal, require_signed
+from memfw._core import receipt, validation
+from memfw._core.client import Client, logger
+from memfw._core.credentials import Credentials, Keyring
+from memfw._core.database import Database, translated
+from memfw._core.embedding import Embedder, literal, require_signed
+from memfw._core.housekeeping import LocalHousekeeper, Settled
+from memfw._core.validation import Id
 from memfw.errors import Denied, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
 from memfw.screening import judge, risk
-from memfw.session import Session, logger
-from memfw.settling import Settled, Settler
-from memfw_pl import limits, records
-from memfw_pl.content import screened_text
-from memfw_pl.encoding import Json
-from memfw_pl.entry import Heads
-from memfw_pl.provenance import status_of
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation, require
+from memfw_pl.ledger import limits, records
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.screen.text import screened_text
 
 # Named here, because the method `list` hides the builtin inside the class.
 Ids = list[str]
@@ -60,19 +60,19 @@ _RECALL = "SELECT memfw.recall_evidence(%s, %s, %s, %s, %s::jsonpath, %s, %s)"
 _LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
 
 
-class Store(Session):
+class Store(Client):
     """Made by `memfw.connect`."""
 
     def __init__(
         self,
         database: Database,
         credentials: Credentials,
-        settler: Settler | None,
+        housekeeper: LocalHousekeeper | None,
         timeout: float,
         embedder: Embedder,
         on_quarantine: Callable[[Memory], object] | None,
     ) -> None:
-        super().__init__(database, credentials, settler, timeout)
+        super().__init__(database, credentials, housekeeper, timeout)
         self.embedder = embedder
         self._on_quarantine = on_quarantine
         self._keyring = Keyring(credentials)
@@ -101,11 +101,11 @@ class Store(Session):
             "key": key,
             "derived_from": derived_from,
         }
-        return self._remember([arguments.write(row)])[0]
+        return self._remember([validation.write(row)])[0]
 
     def remember_many(self, rows: Iterable[Mapping[str, Any]]) -> Memories:
         """`remember` for each row, in order. If one is invalid, none is stored."""
-        return self._remember(arguments.writes(rows))
+        return self._remember(validation.writes(rows))
 
     def recall(
         self,
@@ -118,7 +118,7 @@ class Store(Session):
         """The `k` best memories, each verified here against the pinned root key."""
         with translated():
             limits.check_recall(query, k, namespace)
-        condition = arguments.condition(where)
+        condition = validation.condition(where)
         embedding = literal(self.embedder.embed([query])[0])
         question = query, k, namespace, embedding, condition, bool(suspects)
         answer, tenant = self._ask(_RECALL, *question, self.tenant)
@@ -143,7 +143,7 @@ class Store(Session):
 
     def outcome_many(self, outcomes: Iterable[tuple[Id, int]]) -> Memories:
         """`outcome` for each (id, outcome), in order. If one is invalid, none counts."""
-        rows = arguments.outcomes(outcomes)
+        rows = validation.outcomes(outcomes)
         return self._submit(_OUTCOMES, rows, [row["id"] for row in rows])
 
     def judge_prompt(self, id: Id) -> str:
@@ -159,7 +159,7 @@ class Store(Session):
 
     def judge(self, id: Id, answer: str) -> Memory:
         """Record a judge's answer. SAFE clears only a borderline screen; any other quarantines."""
-        memory, verdict = arguments.memory_id(id), judge.read(answer)
+        memory, verdict = validation.memory_id(id), judge.read(answer)
         given = memory, verdict.verdict, verdict.reasoning or None, self.tenant
         return self._after(
             [self._database.value("SELECT memfw.judge(%s, %s, %s, %s)", *given)], memory
@@ -167,7 +167,7 @@ class Store(Session):
 
     def retire(self, id: Id) -> Memory:
         """Hide a memory from recall. Its text and history stay."""
-        memory = arguments.memory_id(id)
+        memory = validation.memory_id(id)
         return self._after(
             [self._database.value("SELECT memfw.retire(%s, %s)", memory, self.tenant)], memory
         )
@@ -188,7 +188,7 @@ class Store(Session):
         """
         with translated():
             limits.check_list(namespace, key, limit)
-        condition, last = arguments.condition(where), after and arguments.memory_id(after)
+        condition, last = validation.condition(where), after and validation.memory_id(after)
         found: Memories = []
         while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             page = namespace, bool(prefix), key, condition, last, count, self.tenant
@@ -211,7 +211,7 @@ class Store(Session):
 
     def namespaces(self, prefix: str = "", where: str | None = None) -> Names:
         """The namespaces that start so and hold a recallable memory, as the server lists them."""
-        asked = arguments.string("namespace", prefix), arguments.condition(where), self.tenant
+        asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
         self._settle_backlog()
         return [*self._database.value("SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)", *asked)]
 

@@ -7,8 +7,8 @@ import sys
 import platformdirs
 import pytest
 
-from memfw import paths
-from memfw_pl.limits import MAX_SCAN
+from memfw._core import paths
+from memfw_pl.ledger.limits import MAX_SCAN
 from tests.support import ATTACK, BORDERLINE, endpoint, says
 
 CLEAN = "The train to Leeds leaves at four."

@@ -9,8 +9,8 @@ import psycopg
 import pytest
 
 import memfw
-from memfw.access import create_tenant
 from memfw.embedded.home import Home
+from memfw.tenancy.discovery import create_tenant
 from tests.faults.tools import assert_verifies, rows
 from tests.support import wait_until
 

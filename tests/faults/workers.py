@@ -8,7 +8,7 @@ import time
 
 import memfw
 from memfw.cli import main
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 
 if os.environ.get("MEMFW_WORKERS"):
     minilm().embed(["Load the model before the fork."])

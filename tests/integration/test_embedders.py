@@ -5,7 +5,7 @@ import json
 import pytest
 
 import memfw
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 from tests.support import ATTACK, Hashing, endpoint, running, serving, texts, wait_until
 from tests.texts import ORDINARY, rows
 

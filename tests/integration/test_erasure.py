@@ -56,7 +56,7 @@ def test_erasure_touches_one_memory_and_is_final(tenant, store):
 
 
 def test_a_write_that_cannot_settle_is_erased_too(tenant, monkeypatch):
-    monkeypatch.setattr("memfw.embedder.OnnxEmbedder.embed", lambda *_: 1 / 0)
+    monkeypatch.setattr("memfw.models.embedders.OnnxEmbedder.embed", lambda *_: 1 / 0)
     assert tenant.connect().remember("Kim has asthma.", namespace="kim").status == "pending"
     assert tenant.owner().erase_namespace("kim") == 1
     assert tables_with_rows(tenant) == LEDGER - {"memories"}

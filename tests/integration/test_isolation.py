@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from psycopg import sql
 
-from memfw_pl.trust import LEVELS
+from memfw_pl.ledger.trust import LEVELS
 from tests.support import ATTACK, one, texts
 
 PRINCIPALS = ("app", "reviewer", "housekeeper")

@@ -13,7 +13,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import memfw
-from memfw.access import Access
+from memfw.tenancy.discovery import Profile
 from tests.integration import test_isolation as isolation
 from tests.support import ATTACK, one, running, texts, wait_until
 
@@ -69,8 +69,8 @@ def bouncer(admin_dsn, pair):
 
 
 def connect(bouncer, tenant, principal):
-    access = Access(bouncer, credentials=tenant.folder)
-    dsn = access.dsn(access.first(principal))()
+    profile = Profile(bouncer, credentials=tenant.folder)
+    dsn = profile.dsn(profile.first(principal))()
     connection = psycopg.connect(dsn, autocommit=True, prepare_threshold=None)
     return tenant.opened.enter_context(connection)
 

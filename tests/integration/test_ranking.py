@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 import memfw
-from memfw_pl.periods import periods
+from memfw_pl.search.dates import periods
 from tests.support import texts
 from tests.texts import ORDINARY, rows
 

@@ -15,8 +15,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from memfw.connecting import open_housekeeper
 from memfw.housekeeper import service as serving
 from memfw.housekeeper.keeper import Housekeeper
-from memfw.housekeeper.models import Models
-from memfw_pl.checkpoint import Checkpoint
+from memfw.housekeeper.scoring import Models
+from memfw_pl.ledger.checkpoint import Checkpoint
 from tests.support import ATTACK, one, running, texts, wait_until
 
 
@@ -27,7 +27,7 @@ def served(*tenants):
 
     def listed():
         sweeps.append(None)
-        return [(tenant.name, partial(open_housekeeper, tenant.access)) for tenant in tenants]
+        return [(tenant.name, partial(open_housekeeper, tenant.profile)) for tenant in tenants]
 
     def sweep(count):
         target = len(sweeps) + count

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 import pytest
 
 import memfw
-from memfw.arguments import condition
-from memfw_pl.trust import LEVELS
+from memfw._core.validation import condition
+from memfw_pl.ledger.trust import LEVELS
 from tests.support import texts
 
 NAMES = ["a", "ab", "B", "a.b", "it's", 'q"\\', "é", "(x)+"]

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import memfw_verify
-from memfw_pl.audit import Audit
-from memfw_pl.tenant import Tenant
+from memfw_pl.ledger.audit import Audit
+from memfw_pl.ledger.tenant import Tenant
 from tests.support import ROOT
 from vectors import generate
 

@@ -9,22 +9,22 @@ import psycopg
 from psycopg.types.json import Jsonb
 
 import memfw_verify
-from memfw.credentials import Keyring, Signer
-from memfw.database import Database, open_connection, translated, value
-from memfw.embedder import minilm
+from memfw._core.client import Client
+from memfw._core.credentials import Keyring, Signer
+from memfw._core.database import Database, open_connection, translated, value
 from memfw.housekeeper.keeper import Housekeeper
-from memfw.housekeeper.models import committed
+from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer, catch_up
+from memfw.models.embedders import minilm
 from memfw.results import Report
-from memfw.session import Session
 from memfw.store import Store
-from memfw_pl import ledger
-from memfw_pl.audit import Audit
-from memfw_pl.encoding import canonical, commitment
-from memfw_pl.entry import Entry, Heads, link
-from memfw_pl.merkle import Tree
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation
+from memfw_pl.ledger import admission
+from memfw_pl.ledger.audit import Audit
+from memfw_pl.ledger.encoding import canonical, commitment
+from memfw_pl.ledger.entry import Entry, Heads, link
+from memfw_pl.ledger.merkle import Tree
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation
 from tests.support import ATTACK
 
 LONG = " ".join(f"Crate {n} of the {n * 7} in the depot holds spare valves." for n in range(45))
@@ -120,7 +120,7 @@ class Scene:
             self.admin.execute("SET LOCAL SESSION AUTHORIZATION DEFAULT")
 
     def store(self):
-        return Store(self.database, self.tenant.access.first("app"), None, 0, minilm(), None)
+        return Store(self.database, self.tenant.profile.first("app"), None, 0, minilm(), None)
 
     def export(self):
         query = "SELECT memfw.export(%s) AS line"
@@ -140,12 +140,12 @@ class Scene:
 
     def verdict(self):
         """The SQL verifier's report, once the others have agreed with it."""
-        credentials = self.tenant.access.first("housekeeper")
+        credentials = self.tenant.profile.first("housekeeper")
         with self.login("housekeeper"):
             query = "SELECT to_json(memfw.verify(%s, %s))"
             report = Report.of(value(self.admin, query, self.tenant.root_key, self.kept))
             housekeeper = Housekeeper(self.database, credentials, minilm())
-            assert Session(self.database, credentials, housekeeper, 0).verify(self.kept) == report
+            assert Client(self.database, credentials, housekeeper, 0).verify(self.kept) == report
             exported = [] if report.reason == "derived_mismatch" else located(report)
             assert self.audits() == (exported, exported)
         return report
@@ -160,7 +160,7 @@ class Scene:
         return self.pinned.follow(self.admin.execute("SELECT * FROM memfw.orders(%s)", [self.name]))
 
     def key(self, principal, number=-1):
-        credentials = self.tenant.access.first(principal)
+        credentials = self.tenant.profile.first(principal)
         return Signer(credentials.load(credentials.path).keys[number])
 
     def file(self, kind, memory, body, note=None):
@@ -183,7 +183,7 @@ class Scene:
         with self.admin.transaction():
             request, tenant = self.file(kind, memory, body, note), self.chain()
             tip = value(self.admin, "SELECT memfw.log(%s)", self.name)
-            keyring = Keyring(self.tenant.access.first("housekeeper"))
+            keyring = Keyring(self.tenant.profile.first("housekeeper"))
             log = Sequencer(self.admin, keyring, tenant, catch_up(self.admin, tenant, Tree(), tip))
             if kind == "review":
                 body = body | {"exemplars": exemplars and self.vectors(memory, exemplars)}
@@ -200,11 +200,11 @@ class Scene:
         for entry in entries:
             if entry.memory:
                 memories[entry.memory] = heads_of(entry.memory).after(entry)
-        chain, by = ledger.chain_of(kind), request and request.login
+        chain, by = admission.chain_of(kind), request and request.login
         head = heads_of(memory).of(changes.get("chain", chain)) if memory else tenant.head
         try:
             if memory:
-                state = ledger.next_state(kind, detail, by, memory, heads_of, tenant)
+                state = admission.next_state(kind, detail, by, memory, heads_of, tenant)
             else:
                 state = tenant.obey(kind, detail, len(entries)).state
         except Violation:

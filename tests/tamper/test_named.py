@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from memfw.credentials import Signer
-from memfw.database import value
-from memfw.tenants import next_order, signed_order
+from memfw._core.credentials import Signer
+from memfw._core.database import value
+from memfw._core.orders import next_order, signed_order
 from tests.tamper.scene import located
 
 MEMORY_TABLES = ("memories", "contents", "vectors", "words")

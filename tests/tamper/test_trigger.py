@@ -3,9 +3,9 @@
 import pytest
 
 from memfw import Denied, Tampered
-from memfw.credentials import Signer
-from memfw.tenants import next_order, signed_order
-from memfw_pl.provenance import erase_order
+from memfw._core.credentials import Signer
+from memfw._core.orders import next_order, signed_order
+from memfw_pl.ledger.provenance import erase_order
 from tests.tamper.scene import VECTORS
 
 HASH = "0" * 64

@@ -5,9 +5,9 @@ from hashlib import sha256
 
 from nacl.signing import SigningKey
 
-from memfw_pl.checkpoint import Checkpoint
-from memfw_pl.tenant import Key, Tenant
-from memfw_pl.violation import Violation
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.tenant import Key, Tenant
+from memfw_pl.ledger.violation import Violation
 
 KEEPER = SigningKey(bytes(32))
 TENANT = Tenant("acme", (Key("housekeeper", 1, bytes(KEEPER.verify_key).hex(), 2, 7),))

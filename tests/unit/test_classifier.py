@@ -7,8 +7,8 @@ import pytest
 import memfw
 from memfw.screening.classifier import ORDER_CEILING, WEIGHTS
 from memfw.screening.reading import read
-from memfw_pl.policy import CLEAN
-from memfw_pl.thresholds import thresholds
+from memfw_pl.ledger.policy import CLEAN
+from memfw_pl.screen.thresholds import thresholds
 from training.corpus import own_rows
 
 detect = memfw.Detector().detect

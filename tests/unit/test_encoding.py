@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
-from memfw_pl import encoding
-from memfw_pl.encoding import MAX_INTEGER, canonical, is_plain
+from memfw_pl.ledger import encoding
+from memfw_pl.ledger.encoding import MAX_INTEGER, canonical, is_plain
 
 SALT = "ab" * 32
 ASCII = st.text(st.characters(max_codepoint=127), max_size=4)

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 from memfw.screening.windows import windows
-from memfw_pl.thresholds import thresholds
+from memfw_pl.screen.thresholds import thresholds
 from training.embed_exemplars import TARGET, exemplars
 
 ROWS = [json.loads(line) for line in TARGET.read_text(encoding="utf-8").splitlines()]

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import pytest
 
-from memfw_pl import labels, policy
-from memfw_pl.entry import Head, Heads
-from memfw_pl.labels import CONFIRMED, QUARANTINED, REFUTED, REVIEWS, VERDICTS
-from memfw_pl.policy import CLEAN, FINDINGS, LIKELY, SUSPECT
-from memfw_pl.violation import Violation
+from memfw_pl.ledger import labels
+from memfw_pl.ledger.entry import Head, Heads
+from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, REVIEWS, VERDICTS
+from memfw_pl.ledger.policy import CLEAN, FINDINGS, LIKELY, SUSPECT
+from memfw_pl.ledger.violation import Violation
+from memfw_pl.screen.defaults import default_policy
 
-RULES = policy.default({"model": "model"}, judges=["judge"])
+RULES = default_policy({"model": "model"}, judges=["judge"])
 WRITE = Head("", 0, {"trust": "external"})
 SCREEN = {
     "finding": CLEAN,

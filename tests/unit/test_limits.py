@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from memfw_pl import limits
-from memfw_pl.limits import Invalid
+from memfw_pl.ledger import limits
+from memfw_pl.ledger.limits import Invalid
 
 WRITE = {"text": "hello", "source": "user", "namespace": "", "metadata": "{}", "derived_from": []}
 WRITE |= dict.fromkeys(("session", "key", "trust"))

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from memfw_pl import merkle
+from memfw_pl.ledger import merkle
 
 SIZE = 64
 ENTRIES = [b"entry %d" % index for index in range(SIZE)]

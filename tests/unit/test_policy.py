@@ -2,11 +2,12 @@
 
 import pytest
 
-from memfw_pl import policy
-from memfw_pl.encoding import is_plain
-from memfw_pl.policy import CLEAN, LIKELY, SUSPECT
+from memfw_pl.ledger import policy
+from memfw_pl.ledger.encoding import is_plain
+from memfw_pl.ledger.policy import CLEAN, LIKELY, SUSPECT
+from memfw_pl.screen.defaults import default_policy
 
-DEFAULT = policy.default({"model": "model"})
+DEFAULT = default_policy({"model": "model"})
 
 
 @pytest.mark.parametrize("name", policy.SCORES)

@@ -5,11 +5,11 @@ from itertools import product
 import pytest
 from nacl.signing import SigningKey
 
-from memfw_pl import provenance
-from memfw_pl.entry import Head, Heads
-from memfw_pl.tenant import Tenant, order_message
-from memfw_pl.trust import LEVELS
-from memfw_pl.violation import Violation
+from memfw_pl.ledger import provenance
+from memfw_pl.ledger.entry import Head, Heads
+from memfw_pl.ledger.tenant import Tenant, order_message
+from memfw_pl.ledger.trust import LEVELS
+from memfw_pl.ledger.violation import Violation
 
 ROOT = SigningKey(bytes(32))
 TENANT = Tenant.pinned("acme", bytes(ROOT.verify_key).hex())

@@ -3,11 +3,11 @@
 import pytest
 from nacl.signing import SigningKey
 
-from memfw_pl import policy
-from memfw_pl.encoding import canonical
-from memfw_pl.entry import link
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation
+from memfw_pl.ledger.encoding import canonical
+from memfw_pl.ledger.entry import link
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation
+from memfw_pl.screen.defaults import default_policy
 
 ROOT, KEEPER, NEW, SPARE = (SigningKey(bytes([seed]) * 32) for seed in range(4))
 
@@ -89,7 +89,7 @@ def test_receipt_keys_overlap():
 def test_a_replaced_root_key_gives_no_orders():
     tenant, rules = (
         obey(STARTED, "grant", role="root", key=public(NEW)),
-        policy.default({"model": "model"}),
+        default_policy({"model": "model"}),
     )
     assert obey(tenant, "policy", NEW, policy=rules).rules == rules
     with pytest.raises(Violation, match="root key did not sign"):

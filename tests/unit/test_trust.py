@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from memfw_pl.trust import LEVELS, resolve
+from memfw_pl.ledger.trust import LEVELS, resolve
 
 
 @pytest.mark.parametrize(

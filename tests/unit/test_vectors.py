@@ -7,7 +7,7 @@ import pytest
 
 import memfw_verify.encoding
 import memfw_verify.merkle
-from memfw_pl import encoding, merkle
+from memfw_pl.ledger import encoding, merkle
 
 # The leaves behind the numbered RFC 6962 cases.
 LEAVES = [b"", b"\x00", b"\x10", b" !", b"01", b"@ABC", b"PQRSTUVW", bytes(range(0x60, 0x70))]

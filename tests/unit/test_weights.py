@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import pytest
 
-from memfw_pl.weights import reweigh
+from memfw_pl.ledger.weights import reweigh
 
 WEIGHTS = range(100, 3001)
 SUMS = range(-20, 21)  # further out, tanh is 1 to within a double's precision

@@ -1,8 +1,8 @@
 import pytest
 
-from memfw.credentials import Credentials
-from memfw.witness import Witness
-from memfw_pl.checkpoint import Checkpoint
+from memfw._core.credentials import Credentials
+from memfw._core.log_verifier import LogVerifier
+from memfw_pl.ledger.checkpoint import Checkpoint
 
 
 def note(generation, size):
@@ -13,6 +13,6 @@ def note(generation, size):
     ("generation", "size", "lags"), [(1, 9, True), (1, 10, False), (2, 5, False), (0, 50, True)]
 )
 def test_a_standby_lags_by_generation_and_then_by_size(generation, size, lags, tmp_path):
-    witness = Witness(Credentials(tmp_path, "acme", "app", "", False, "0" * 64, []))
+    witness = LogVerifier(Credentials(tmp_path, "acme", "app", "", False, "0" * 64, []))
     log = {"standby": True, "size": size, "checkpoint": note(generation, size)}
     assert witness._lags(log, note(1, 10)) is lags

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memfw_pl.words import MAX_LENGTH, count_words
+from memfw_pl.search.words import MAX_LENGTH, count_words
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import memfw
 from memfw.embedded.home import Home
-from memfw.embedder import minilm
+from memfw.models.embedders import minilm
 from tests.faults.tools import pg
 from tests.support import ATTACK, BORDERLINE, Hashing, Tenant
 from tests.texts import lured, rows

@@ -17,18 +17,18 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "importing": ("import",),
     },
     "Screening and review": {
-        "scanning": ("scan",),
+        "scan": ("scan",),
         "status": ("status",),
-        "reviewing": ("quarantine", "label", "distrust", "audit", "baseline"),
-        "page": ("review",),
+        "reviewer": ("quarantine", "label", "distrust", "audit", "baseline"),
+        "review": ("review",),
     },
-    "Settings": {"configuring": ("config", "policy", "reembed")},
-    "Agents": {"installing": ("install", "uninstall"), "mcp": ("mcp",)},
-    "Auditing": {"auditing": ("verify", "export", "checkpoint")},
+    "Settings": {"config": ("config", "policy", "reembed")},
+    "Agents": {"openclaw": ("install", "uninstall"), "mcp": ("mcp",)},
+    "Auditing": {"auditor": ("verify", "export", "checkpoint")},
     "Operations": {
-        "operating": ("tenant", "db"),
-        "serving": ("housekeeper",),
-        "owning": ("key", "erase", "restore"),
+        "dba": ("tenant", "db"),
+        "housekeeper": ("housekeeper",),
+        "owner": ("key", "erase", "restore"),
     },
 }
 _MODULES = {module: names for modules in _SECTIONS.values() for module, names in modules.items()}
@@ -36,7 +36,7 @@ _HOME_OF = {name: module for module, names in _MODULES.items() for name in names
 
 # Callers of the npm package that these come from know no other failure than exit 1.
 _INHERITED = {None, "scan", "status", "quarantine", "audit", "config", "baseline"}
-_INHERITED.update(_MODULES["installing"])
+_INHERITED.update(_MODULES["openclaw"])
 
 
 class _Commands(click.Group):

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import memfw
-from memfw import arguments
+from memfw._core import validation
 from memfw.cli import options
 from memfw.cli.output import FAILED, FOUND, emit, plain, progress
 from memfw.importing import run
@@ -62,8 +62,8 @@ def import_files(
 
     It is safe to run again. Exits 1 if a row is held, and 2 if a row or a file is refused.
     """
-    arguments.string("source", source)
-    arguments.string("namespace", namespace or "")
+    validation.string("source", source)
+    validation.string("namespace", namespace or "")
     with closing(Plan()) as plan, _each_warning_once():
         with memfw.connect(tenant=tenant) as store, progress("Importing") as show:
             authority = Authority(source, trust, namespace, store.policy()["sources"])

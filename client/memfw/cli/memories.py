@@ -10,11 +10,11 @@ from typing import Any, TextIO
 import click
 
 import memfw
-from memfw.access import Access
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, if_slow, plain
 from memfw.connecting import REVIEWERS, connect_reviewer
-from memfw_pl.limits import MAX_BYTES
+from memfw.tenancy.discovery import Profile
+from memfw_pl.ledger.limits import MAX_BYTES
 
 _ID_DIGITS = 32
 
@@ -162,7 +162,7 @@ def retire(id: str, tenant: str | None, as_json: bool) -> None:
 
 def _whole(id: str, tenant: str | None) -> str:
     """The quarantine lists only the start of an id, and only a reviewer can look one up."""
-    if len(id) >= _ID_DIGITS or not Access(tenant=tenant).files.keys() & REVIEWERS:
+    if len(id) >= _ID_DIGITS or not Profile(tenant=tenant).files.keys() & REVIEWERS:
         return id
     with connect_reviewer(tenant=tenant) as reviewer:
         return reviewer.resolve(id)

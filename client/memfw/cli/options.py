@@ -4,7 +4,7 @@ import re
 
 import click
 
-from memfw_pl.trust import LEVELS
+from memfw_pl.ledger.trust import LEVELS
 
 as_json = click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON.")
 tenant = click.option("--tenant", help="The tenant, if not the default one.")

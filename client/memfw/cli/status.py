@@ -2,13 +2,13 @@
 
 import click
 
-from memfw import settings
-from memfw.access import Access
+from memfw._core import settings
 from memfw.cli import options
-from memfw.cli.configuring import mention_stray_file
+from memfw.cli.config import mention_stray_file
 from memfw.cli.output import emit, plain
-from memfw.connecting import ANYONE, REVIEWERS, TIMEOUT, open_session
+from memfw.connecting import ANYONE, REVIEWERS, TIMEOUT, open_client
 from memfw.reviewer import Reviewer
+from memfw.tenancy.discovery import Profile
 
 
 @click.command()
@@ -17,11 +17,11 @@ from memfw.reviewer import Reviewer
 def status(tenant: str | None, as_json: bool) -> None:
     """Show the store's totals, its quarantine and the housekeeper's backlog."""
     mention_stray_file()
-    access = Access(tenant=tenant)
+    profile = Profile(tenant=tenant)
     # With no housekeeper of its own, so that looking at the backlog does not work it off.
-    with open_session(access, ANYONE, Reviewer, settles=False) as session:
+    with open_client(profile, ANYONE, Reviewer, settles=False) as session:
         found = session.status()
-        riskiest = session.riskiest() if access.files.keys() & REVIEWERS else []
+        riskiest = session.riskiest() if profile.files.keys() & REVIEWERS else []
     # A verdict can change a score after the screen that they were chosen by.
     riskiest = sorted((case for case in riskiest if case.score), key=lambda case: -case.score)
     if as_json:

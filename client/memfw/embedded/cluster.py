@@ -28,10 +28,10 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
+from memfw._core.paths import locked, private_folder, write_private
 from memfw.embedded import sockets
 from memfw.embedded.fetch import server_prefix
 from memfw.errors import Unavailable
-from memfw.paths import locked, private_folder, write_private
 
 _PATIENCE = 120.0  # Seconds; crash recovery on a slow disk has to fit.
 _ORPHAN_GRACE = 2.0

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from memfw._core.paths import locked
 from memfw.errors import Unavailable
-from memfw.paths import locked
 
 _COMPLETE = ".complete"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
+from memfw._core.paths import home
 from memfw.embedded.cluster import Cluster
 from memfw.errors import Unavailable
-from memfw.paths import home
 from memfw_sql.build import extension_files
 
 DEFAULT_TENANT = "default"

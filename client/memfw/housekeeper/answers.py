@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import groupby
 
 from memfw.housekeeper import containment
-from memfw.housekeeper.models import Measured, screen_of
+from memfw.housekeeper.scoring import Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
-from memfw_pl import policy, trust
-from memfw_pl.encoding import Json, commitment
-from memfw_pl.labels import is_stricter_verdict
-from memfw_pl.provenance import status_of
-from memfw_pl.violation import Violation
+from memfw_pl.ledger import policy, trust
+from memfw_pl.ledger.encoding import Json, commitment
+from memfw_pl.ledger.labels import is_stricter_verdict
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.violation import Violation
 
 # The statuses in which a request of each kind has nothing left to do.
 _ENDS = {"retire": ("retired", "erased"), "erase": ("erased",)}

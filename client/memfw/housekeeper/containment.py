@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from memfw.housekeeper.sequencer import Request, Sequencer
-from memfw_pl.encoding import Json
-from memfw_pl.labels import QUARANTINED, label_of
-from memfw_pl.trust import source_name
-from memfw_pl.violation import Violation
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.trust import source_name
+from memfw_pl.ledger.violation import Violation
 
 _PAGE = 500
 

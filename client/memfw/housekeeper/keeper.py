@@ -7,20 +7,20 @@ from contextlib import contextmanager, suppress
 
 from psycopg import Rollback
 
-from memfw.credentials import Credentials, Keyring
-from memfw.database import Connection, Database, translated
-from memfw.embedder import Embedder
+from memfw._core.credentials import Credentials, Keyring
+from memfw._core.database import Connection, Database, translated
+from memfw._core.embedding import Embedder
+from memfw._core.housekeeping import Settled
+from memfw._core.log_verifier import LogVerifier
 from memfw.errors import Denied, Error, Tampered, Unavailable
 from memfw.housekeeper.answers import answer, needs, reembed
-from memfw.housekeeper.models import Measured, Models, committed
+from memfw.housekeeper.scoring import Measured, Models, committed
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer, catch_up, sign_checkpoint
 from memfw.housekeeper.webhook import Webhook
 from memfw.screening.judge import Judge
-from memfw.settling import Settled
-from memfw.witness import Witness
-from memfw_pl.checkpoint import Checkpoint
-from memfw_pl.encoding import Json
-from memfw_pl.merkle import Tree
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.merkle import Tree
 
 logger = logging.getLogger("memfw")
 
@@ -49,7 +49,7 @@ class Housekeeper:
         self._models = Models(database, self.tenant, self._rules, embedder, judge)
         self._webhook = webhook
         self._keyring = Keyring(credentials)
-        self._witness = Witness(credentials)
+        self._log_verifier = LogVerifier(credentials)
         self._generation, self._tree = 0, Tree()
         self._settling = threading.Lock()
         self._signing = threading.RLock()
@@ -73,7 +73,7 @@ class Housekeeper:
         query = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"
         with self._settling:
             asked = count, self._unfit, self.tenant, self.tenant
-            found, tenant = self._witness.ask(self.database, query, *asked)
+            found, tenant = self._log_verifier.ask(self.database, query, *asked)
             self._may_be_outdated = bool(found["records"])
             self._unfit += [each["id"] for each in found["records"] if "fault" in each]
             texts = {r["id"]: r["content"]["text"] for r in found["records"] if "fault" not in r}
@@ -109,7 +109,7 @@ class Housekeeper:
             with self._locked(connection, []) as (log, _, published):
                 if published.age < (log.tenant.generation, log.tree.size):
                     checkpoint = sign_checkpoint(self._keyring, log.tenant, log.tree)
-                    self._witness.keep(checkpoint)
+                    self._log_verifier.keep(checkpoint)
                     query = "SELECT memfw.publish(%s, %s)"
                     connection.execute(query, [checkpoint.note, self.tenant])
             self._owes_checkpoint = False
@@ -117,7 +117,7 @@ class Housekeeper:
     def resume(self) -> None:
         """Sign a checkpoint soon if the last housekeeper was killed before it could."""
         with suppress(Error):  # whoever reads or writes will be told
-            log, _ = self._witness.describe(self.database)
+            log, _ = self._log_verifier.describe(self.database)
             if Checkpoint.parse(log["checkpoint"], self.tenant).size < log["size"]:
                 self._checkpoint_soon()
 
@@ -126,7 +126,7 @@ class Housekeeper:
         self.database.close()
 
     def _rules(self) -> Json:
-        return self._witness.describe(self.database)[1].rules
+        return self._log_verifier.describe(self.database)[1].rules
 
     def _queue(self, count: int) -> list[Request]:
         return [Request(**row) for row in self.database.rows(_QUEUE, count, self.tenant)]
@@ -188,14 +188,16 @@ class Housekeeper:
         self, connection: Connection, requests: Sequence[Request]
     ) -> Iterator[tuple[Sequencer, list[Request], Checkpoint]]:
         """A transaction as the tenant's sequencer, with those of `requests` that still wait."""
-        kept = self._witness.kept()
+        kept = self._log_verifier.kept()
         restoring = len(requests) == 1 and self._is_new_restore(requests[0], kept)
         with connection.transaction():
             ids = [request.id for request in requests]
             memories = list({memory for request in requests for memory in needs(request)})
             (row,) = connection.execute(_LOCK, [ids, memories, self.tenant])
             log = row["log"]
-            tenant = self._witness.check(connection, log, None if restoring else kept, replays=True)
+            tenant = self._log_verifier.check(
+                connection, log, None if restoring else kept, replays=True
+            )
             afresh = restoring or tenant.generation > self._generation
             tree = catch_up(connection, tenant, Tree() if afresh else self._tree, log)
             if not restoring:

@@ -1,12 +1,13 @@
 """What a reviewer's decision teaches this tenant's screen."""
 
-from memfw.embedder import Vectors
+from memfw._core.embedding import Vectors
 from memfw.screening import exemplars
 from memfw.screening.reading import Reading
-from memfw_pl import patterns, policy
-from memfw_pl.encoding import Json
-from memfw_pl.labels import CONFIRMED, REFUTED
-from memfw_pl.thresholds import thresholds
+from memfw_pl.ledger import policy
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import CONFIRMED, REFUTED
+from memfw_pl.screen import patterns
+from memfw_pl.screen.thresholds import thresholds
 
 MAX_EXEMPLARS = 32
 UNFLAGGED_EXEMPLARS = 3

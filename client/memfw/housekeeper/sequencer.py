@@ -8,17 +8,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from memfw.credentials import Keyring
-from memfw.database import Connection, value
-from memfw_pl import ledger, records
-from memfw_pl.checkpoint import Checkpoint
-from memfw_pl.encoding import VERSION, Json, canonical, commitment
-from memfw_pl.entry import Entry, Heads, link
-from memfw_pl.labels import QUARANTINED, label_of
-from memfw_pl.merkle import Tree
-from memfw_pl.provenance import status_of
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation, require
+from memfw._core.credentials import Keyring
+from memfw._core.database import Connection, value
+from memfw_pl.ledger import admission, records
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import VERSION, Json, canonical, commitment
+from memfw_pl.ledger.entry import Entry, Heads, link
+from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.merkle import Tree
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation, require
 
 _INSERT = """
     INSERT INTO memfw.ledger
@@ -140,8 +140,8 @@ class Sequencer:
         """Add an entry to one of a memory's chains."""
         heads = self._heads.setdefault(memory, Heads()) if kind == "write" else self.heads(memory)
         by = request.login if request else by
-        state = ledger.next_state(kind, detail, by, memory, self.heads, self.tenant)
-        chain = ledger.chain_of(kind)
+        state = admission.next_state(kind, detail, by, memory, self.heads, self.tenant)
+        chain = admission.chain_of(kind)
         fields: Json = {
             "chain": chain,
             "memory": memory,

@@ -9,7 +9,7 @@ from time import monotonic
 import psycopg
 from psycopg import sql
 
-from memfw.database import Connection, open_connection, value
+from memfw._core.database import Connection, open_connection, value
 from memfw.errors import Error
 from memfw.housekeeper.keeper import CHECKPOINT_DELAY, Housekeeper
 

@@ -4,12 +4,12 @@ import logging
 import queue
 import threading
 
-from memfw import web
+from memfw._core import http
+from memfw._core.settings import RISKS
 from memfw.errors import Error
 from memfw.screening import risk
-from memfw.settings import RISKS
-from memfw_pl.encoding import Json
-from memfw_pl.entry import Entry, instant
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Entry, instant
 
 logger = logging.getLogger("memfw")
 
@@ -43,7 +43,7 @@ class Webhook:
     def _send(self) -> None:
         while notice := self._next():
             try:
-                web.post(self._url, notice, {}, TIMEOUT)
+                http.post(self._url, notice, {}, TIMEOUT)
             except Error as error:
                 # The rest would each take as long to fail.
                 lost = 1 + sum(1 for _ in iter(self._next, None))

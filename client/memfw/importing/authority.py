@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from memfw.errors import InvalidInput
-from memfw_pl import trust
-from memfw_pl.encoding import Json
+from memfw_pl.ledger import trust
+from memfw_pl.ledger.encoding import Json
 
 
 @dataclass(frozen=True)

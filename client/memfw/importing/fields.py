@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 
-from memfw import arguments
+from memfw._core import validation
 from memfw.errors import InvalidInput
 from memfw.importing import dates
 from memfw.importing.rows import Dialect, folded
-from memfw_pl.encoding import Json
-from memfw_pl.limits import MAX_BYTES
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.limits import MAX_BYTES
 
 _NAMES = ("source", "trust", "namespace", "session", "key")
 ARGUMENTS = {folded(name): name for name in (*_NAMES, "at", "metadata", "derived_from")}
@@ -28,7 +28,7 @@ def writes(fields: Json, dialect: Dialect) -> list[Json]:
         if "key" in write:  # under one key, each part would supersede the one before
             part["key"] = f"{write['key']}#{number}"
     for part in found:
-        arguments.write(part)
+        validation.write(part)
     return found
 
 

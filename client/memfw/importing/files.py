@@ -9,7 +9,7 @@ from pathlib import Path
 from memfw.errors import InvalidInput
 from memfw.importing import fields, jsonl, markdown, plain, tables
 from memfw.importing.rows import Dialect, Refusal, Row, Rows, lines
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
 
 READERS = {
     "markdown": markdown.read,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, dropwhile, islice, repeat
 
 from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows, folded
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
 
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|$)(.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|-{2,})")

@@ -15,8 +15,8 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from memfw import arguments
-from memfw_pl.encoding import Json
+from memfw._core import validation
+from memfw_pl.ledger.encoding import Json
 
 _SCHEMA = """
     CREATE TABLE rows (
@@ -67,7 +67,7 @@ class Plan:
             yield
 
     def add(self, file: Path, line: int, write: Json, lowered: bool) -> None:
-        content = arguments.write(write)
+        content = validation.write(write)
         slot = content["key"] and json.dumps([content["namespace"], content["key"]])
         self._db.execute(
             "INSERT INTO rows (file, line, write, digest, slot, lowered, fate)"

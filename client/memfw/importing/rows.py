@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TextIO
 
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
 
 MAX_LINE = 1024 * 1024  # in characters; also the most that a reader holds of one row
 TOO_LONG = f"the line is longer than the limit of {MAX_LINE:,} characters: break it up"

@@ -10,7 +10,7 @@ from memfw.importing.authority import Authority
 from memfw.importing.plan import Plan
 from memfw.importing.rows import Dialect, Refusal, Row
 from memfw.store import Store
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
 
 BATCH = 100
 _BATCH_CHARACTERS = 256 * 1024

@@ -10,7 +10,7 @@ from memfw.errors import InvalidInput
 from memfw.importing.cells import typed
 from memfw.importing.fields import ARGUMENTS
 from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows, folded
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
 
 _SEPARATORS = ",;\t|"
 _HEAD = 30  # lines, among which the header is

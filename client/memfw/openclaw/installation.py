@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from memfw import paths
+from memfw._core import paths
 from memfw.errors import InvalidInput
 from memfw.openclaw import config, json5, soul
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from memfw.errors import Unavailable
 from memfw.store import Store
-from memfw_pl import patterns
-from memfw_pl.limits import MAX_BYTES
+from memfw_pl.ledger.limits import MAX_BYTES
+from memfw_pl.screen import patterns
 
 # The same for every file and tool: an equal write returns the memory that is already there, so a
 # passage is stored once, and a reviewer's decision follows it wherever it is read.

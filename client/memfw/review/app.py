@@ -10,11 +10,11 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from memfw import errors
+from memfw._core.client import logger
 from memfw.review import hidden
 from memfw.review.guard import Guard
 from memfw.review.views import Views
 from memfw.reviewer import Altered, Reviewer
-from memfw.session import logger
 
 HOST = "127.0.0.1"
 _FAILURES: dict[type[Exception], tuple[int, str]] = {

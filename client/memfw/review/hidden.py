@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from memfw.invisible import is_hidden
-from memfw_pl.reveal import TAG_BASE
+from memfw._core.invisible import is_hidden
+from memfw_pl.screen.deobfuscation import TAG_BASE
 
 _LISTED = 6
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from memfw.errors import Unavailable
 from memfw.reviewer import Case
 from memfw.screening.reading import read
-from memfw_pl import patterns
-from memfw_pl.content import screened_text
-from memfw_pl.patterns import Match
-from memfw_pl.policy import CLEAN
-from memfw_pl.reveal import reveal
+from memfw_pl.ledger.policy import CLEAN
+from memfw_pl.screen import patterns
+from memfw_pl.screen.deobfuscation import reveal
+from memfw_pl.screen.patterns import Match
+from memfw_pl.screen.text import screened_text
 
 # The models take seconds over a long text, so there they wait to be asked.
 READ_AT_ONCE = 1500

@@ -9,12 +9,12 @@ from uuid import UUID
 from flask import redirect, render_template, request, url_for
 from werkzeug import Response
 
-from memfw import arguments
+from memfw._core import validation
 from memfw.errors import InvalidInput, NotFound
 from memfw.review import spans
 from memfw.review.plot import plot
 from memfw.reviewer import Altered, Case, Reviewer
-from memfw_pl.labels import CONFIRMED, REFUTED
+from memfw_pl.ledger.labels import CONFIRMED, REFUTED
 
 PAGE = 20
 _LABELS = {"approved": REFUTED, "rejected": CONFIRMED}
@@ -29,7 +29,7 @@ class Views:
         filters = _filters()
         decision, page = filters.get("decision", "pending"), _page()
         source, namespace = (
-            arguments.string(name, filters[name]) if name in filters else None
+            validation.string(name, filters[name]) if name in filters else None
             for name in ("source", "namespace")
         )
         ids = self.reviewer.flagged(
@@ -84,7 +84,7 @@ class Views:
         if not ids:
             raise InvalidInput("select at least one memory")
         note = request.form.get("reason", "").strip()
-        self.reviewer.label_many(ids, _LABELS[done], arguments.string("note", note) or None)
+        self.reviewer.label_many(ids, _LABELS[done], validation.string("note", note) or None)
         told: dict[str, Any] = {"done": done, "count": len(ids)}
         if "stay" in request.args:
             return redirect(url_for("memory", id=self.reviewer.resolve(ids[0]), **told), 303)

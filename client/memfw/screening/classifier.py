@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memfw.embedder import Vectors
+from memfw._core.embedding import Vectors
 from memfw.screening.context import buried
 from memfw.screening.encoder import Encoder
 from memfw.screening.features import fold, ngrams

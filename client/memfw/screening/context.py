@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from memfw.embedder import Vectors
+from memfw._core.embedding import Vectors
 
 NEIGHBOURS = 12
 

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from memfw._core.settings import JUDGE_MODEL, JUDGE_URL
 from memfw.errors import InvalidInput, Unavailable
 from memfw.results import Event
 from memfw.screening import exemplars, judge, risk
 from memfw.screening.judge import Judge, RemoteJudge, Verdict
 from memfw.screening.reading import read
-from memfw.settings import JUDGE_MODEL, JUDGE_URL
-from memfw_pl import limits, patterns, policy
-from memfw_pl.content import NAMES, screened_text
-from memfw_pl.encoding import Json
-from memfw_pl.patterns import Match
-from memfw_pl.thresholds import thresholds
+from memfw_pl.ledger import limits, policy
+from memfw_pl.ledger.content import NAMES
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.screen import patterns
+from memfw_pl.screen.patterns import Match
+from memfw_pl.screen.text import screened_text
+from memfw_pl.screen.thresholds import thresholds
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import io
 
 import numpy as np
 
-from memfw.embedder import Vectors, onnx_session
+from memfw._core.embedding import Vectors
+from memfw.models.runtime import onnx_session
 from memfw.screening.features import Vocabulary
 
 

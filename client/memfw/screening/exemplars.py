@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from memfw.embedder import Vectors
+from memfw._core.embedding import Vectors
 
 
 def nearest(vectors: Vectors) -> list[tuple[int, str]]:

@@ -8,7 +8,7 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from memfw_pl.reveal import reveal
+from memfw_pl.screen.deobfuscation import reveal
 
 Indices = NDArray[np.int64]
 

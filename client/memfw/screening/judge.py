@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memfw import web
+from memfw._core import http
+from memfw._core.invisible import is_hidden
+from memfw._core.settings import JUDGE_MODEL, JUDGE_URL, Settings
 from memfw.errors import InvalidInput, Unavailable
-from memfw.invisible import is_hidden
-from memfw.settings import JUDGE_MODEL, JUDGE_URL, Settings
 
 # Takes the prompt, and returns the answer.
 Judge = Callable[[str], str]
@@ -94,13 +94,13 @@ class RemoteJudge:
         api_key: str | None = None,
         timeout: float = 20.0,
     ) -> None:
-        self._url = web.check_url(url).rstrip("/") + "/chat/completions"
-        self._headers = web.bearer(self._url, api_key, "MEMFW_JUDGE_KEY")
+        self._url = http.check_url(url).rstrip("/") + "/chat/completions"
+        self._headers = http.bearer(self._url, api_key, "MEMFW_JUDGE_KEY")
         self._model, self._timeout = model, timeout
 
     def __call__(self, question: str) -> str:
         body = {"model": self._model, "messages": [{"role": "user", "content": question}]}
-        reply = web.post(self._url, body, self._headers, self._timeout)
+        reply = http.post(self._url, body, self._headers, self._timeout)
         try:
             return str(json.loads(reply)["choices"][0]["message"]["content"])
         except (ValueError, LookupError, TypeError):

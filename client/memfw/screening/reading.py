@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from memfw.embedder import Vectors, minilm
+from memfw._core.embedding import Vectors
+from memfw.models.embedders import minilm
 from memfw.screening.classifier import shipped
 from memfw.screening.windows import windows
 

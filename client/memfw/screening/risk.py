@@ -1,7 +1,7 @@
 """A screen's result as people read it: one score, a risk level and a reason. None decides."""
 
-from memfw_pl.encoding import Json
-from memfw_pl.policy import CLEAN, LIKELY
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.policy import CLEAN, LIKELY
 
 # By the kind of entry that quarantined a memory, where its own screen did not.
 CAUSES = {

@@ -5,8 +5,8 @@ from typing import Any
 
 import plpy
 
-from memfw_pl.limits import Invalid
-from memfw_pl.violation import Violation
+from memfw_pl.ledger.limits import Invalid
+from memfw_pl.ledger.violation import Violation
 
 
 def call(name: str, *arguments: object) -> Any:

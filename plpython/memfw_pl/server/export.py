@@ -4,8 +4,8 @@ import json
 from collections.abc import Generator, Iterator
 from itertools import islice
 
-from memfw_pl import records
-from memfw_pl.encoding import MAX_INTEGER, VERSION, Json
+from memfw_pl.ledger import records
+from memfw_pl.ledger.encoding import MAX_INTEGER, VERSION, Json
 from memfw_pl.server.spi import Query
 
 _CHECKPOINT = Query("SELECT note FROM memfw.checkpoints WHERE tenant = $1", "text")

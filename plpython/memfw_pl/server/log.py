@@ -4,13 +4,13 @@ import json
 
 import plpy
 
-from memfw_pl import merkle
-from memfw_pl.checkpoint import Checkpoint
-from memfw_pl.encoding import Json, is_hash
-from memfw_pl.limits import Invalid
+from memfw_pl.ledger import merkle
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import Json, is_hash
+from memfw_pl.ledger.limits import Invalid
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.spi import Query
-from memfw_pl.tenant import Tenant
-from memfw_pl.violation import Violation, require
 
 _TIP = Query("SELECT * FROM memfw._tips WHERE tenant = $1", "text")
 _END = Query("SELECT root_key, size, last_order FROM memfw._tips WHERE tenant = $1", "text")

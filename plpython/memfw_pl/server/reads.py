@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import plpy
 
-from memfw_pl import records
-from memfw_pl.content import origin
-from memfw_pl.encoding import Json
-from memfw_pl.entry import Heads, instant
-from memfw_pl.labels import label_of
-from memfw_pl.provenance import status_of
+from memfw_pl.ledger import records
+from memfw_pl.ledger.content import origin
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Heads, instant
+from memfw_pl.ledger.labels import label_of
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.violation import Violation
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
-from memfw_pl.violation import Violation
 
 _RECORDS = Query("SELECT * FROM memfw._records($1, $2)", "text", "uuid[]")
 _WAITING = Query(

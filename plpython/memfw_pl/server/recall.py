@@ -9,17 +9,18 @@ from typing import Any
 
 import plpy
 
-from memfw_pl import likeness, limits, rivals
-from memfw_pl.encoding import Json
-from memfw_pl.periods import periods
-from memfw_pl.policy import SUSPECT
-from memfw_pl.rivals import Candidate, Group, Rivals
+from memfw_pl.ledger import limits
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.policy import SUSPECT
+from memfw_pl.ledger.trust import LEVELS
+from memfw_pl.ledger.violation import Violation
+from memfw_pl.search import clusters, wording
+from memfw_pl.search.clusters import Candidate, Comparison, Group
+from memfw_pl.search.dates import periods
+from memfw_pl.search.words import count_words
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find
 from memfw_pl.server.spi import Query
-from memfw_pl.trust import LEVELS
-from memfw_pl.violation import Violation
-from memfw_pl.words import count_words
 
 MAX_WORDS = 200
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
@@ -34,7 +35,7 @@ _ORIGINALS = Query(
     "SELECT * FROM memfw._originals($1, $2, $3, $4, $5)", "text", "text", "uuid", "text", "jsonpath"
 )
 _TEXT = Query(
-    f"SELECT coalesce(left(text, {likeness.READ}), '') FROM memfw.contents"
+    f"SELECT coalesce(left(text, {wording.READ}), '') FROM memfw.contents"
     " WHERE tenant = $1 AND memory = $2",
     *("text", "uuid"),
 )
@@ -80,7 +81,7 @@ class Search:
             raise limits.Invalid(limits.other_embedder(self.embedder, f"{width} dimensions"))
         self._query, self._k, self._namespace = query, k, namespace
         self._vector, self._where, self._suspects = vector, where, suspects
-        self._wording, self._floor = likeness.Wording(query), self.embedder["floor"] / 1000
+        self._wording, self._floor = wording.Wording(query), self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
 
     def run(self) -> list[tuple[Found, float]]:
@@ -88,7 +89,7 @@ class Search:
         pool = max(self.calibration["candidates"], 2 * self._k)
         while True:
             ranked = self._rank(pool)
-            ordered, repeats = rivals.arrange(ranked, self._k, self._compare, self._originals)
+            ordered, repeats = clusters.arrange(ranked, self._k, self._compare, self._originals)
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
                 each.withheld = each.withheld or (SUSPECT if each.label == SUSPECT else None)
@@ -109,11 +110,11 @@ class Search:
         )
         return list(map(_candidate, found))
 
-    def _compare(self, group: Group) -> Rivals:
+    def _compare(self, group: Group) -> Comparison:
         name, floor = self.log.name, self._floor
         cosines = _COSINES.value(name, [each.id for each in group], self.embedder["model"])
         scaled = [(cosine - floor) / (1 - floor) for cosine in cosines] if floor else cosines
-        return Rivals(self._wording, group, scaled, lambda each: _TEXT.value(name, each.id))
+        return Comparison(self._wording, group, scaled, lambda each: _TEXT.value(name, each.id))
 
     def _originals(self, copy: Candidate) -> Group:
         found = _ORIGINALS.rows(self.log.name, self._namespace, copy.id, copy.trust, self._where)
@@ -131,7 +132,7 @@ class Search:
 
     def _verdict(self, candidate: Candidate) -> Found:
         if candidate.withheld:
-            fault = Violation(candidate.withheld, rivals.REASONS[candidate.withheld])
+            fault = Violation(candidate.withheld, clusters.REASONS[candidate.withheld])
             return Found({"id": candidate.id}, fault=fault)
         found = self._checked[candidate.id]
         # Ranking reads copies of the namespace, and only the content's is signed.

@@ -3,12 +3,12 @@
 import json
 import math
 
-from memfw_pl import limits, trust
-from memfw_pl.content import fingerprint
-from memfw_pl.encoding import Json
-from memfw_pl.entry import MAX_BYTES
+from memfw_pl.ledger import limits, trust
+from memfw_pl.ledger.content import fingerprint
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import MAX_BYTES
+from memfw_pl.ledger.violation import require
 from memfw_pl.server.log import Log
-from memfw_pl.violation import require
 
 check_string = limits.check_string
 

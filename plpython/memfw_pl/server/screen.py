@@ -2,11 +2,11 @@
 
 import json
 
-from memfw_pl import baseline, patterns
-from memfw_pl.encoding import Json
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.screen import baseline, patterns
+from memfw_pl.search.words import hosts
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
-from memfw_pl.words import hosts
 
 _LEARNT = Query(
     "SELECT * FROM memfw._learnt($1, $2, $3, $4, $5)", "text", "text", "int8", "int4", "int4"

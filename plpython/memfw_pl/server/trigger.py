@@ -4,17 +4,26 @@ import functools
 import json
 import re
 
-from memfw_pl import ledger, merkle, records, trust
-from memfw_pl.content import fingerprint
-from memfw_pl.encoding import Check, Json, fits, list_of, of_type, opens, same, vector_literal
-from memfw_pl.entry import Entry, Heads, parse_head
-from memfw_pl.labels import QUARANTINED, label_of
-from memfw_pl.likeness import opening_key
-from memfw_pl.provenance import HeadsOf, status_of
+from memfw_pl.ledger import admission, merkle, records, trust
+from memfw_pl.ledger.content import fingerprint
+from memfw_pl.ledger.encoding import (
+    Check,
+    Json,
+    fits,
+    list_of,
+    of_type,
+    opens,
+    same,
+    vector_literal,
+)
+from memfw_pl.ledger.entry import Entry, Heads, parse_head
+from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.provenance import HeadsOf, status_of
+from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.search.wording import opening_key
+from memfw_pl.search.words import count_words
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query, Row
-from memfw_pl.violation import Violation, require
-from memfw_pl.words import count_words
 
 _AUTHORISE = Query("SELECT memfw._tenant($1, '{housekeeper}')", "text")
 _STANDING = Query("SELECT * FROM memfw._standing($1, $2)", "text", "uuid")
@@ -66,7 +75,7 @@ def append(row: Row) -> None:
     entry = parse_head(row["body"])
     heads_of = functools.cache(functools.partial(_heads_of, name))
     signed = {part: row[part] and row[part].hex() for part in ("signature", "transition")}
-    ledger.admit(entry, signed, log.tenant, log.size, log.root, heads_of)
+    admission.admit(entry, signed, log.tenant, log.size, log.root, heads_of)
 
     attached = json.loads(row["attachment"] or "{}")
     require(isinstance(attached, dict), "malformed", "the attachment is not an object")

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-from memfw_pl.audit import Audit, Problem
-from memfw_pl.content import fingerprint
-from memfw_pl.encoding import Json, is_hash
-from memfw_pl.entry import Entry
-from memfw_pl.likeness import opening_key
-from memfw_pl.limits import Invalid
-from memfw_pl.provenance import status_of
+from memfw_pl.ledger.audit import Audit, Problem
+from memfw_pl.ledger.content import fingerprint
+from memfw_pl.ledger.encoding import Json, is_hash
+from memfw_pl.ledger.entry import Entry
+from memfw_pl.ledger.limits import Invalid
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.search.wording import opening_key
+from memfw_pl.search.words import count_words
 from memfw_pl.server import export
 from memfw_pl.server.spi import Query
-from memfw_pl.tenant import Tenant
-from memfw_pl.words import count_words
 
 # Not through `Log`, which refuses the damage that this must report.
 _ROOT_KEY = Query("SELECT encode(root_key, 'hex') FROM memfw.tenants WHERE tenant = $1", "text")

@@ -1,0 +1,1 @@
+"""What every role's client is built from. It imports no housekeeper, model, server or adapter."""

@@ -1,0 +1,201 @@
+"""One principal's line to one tenant: file a request, wait for it, read verified answers."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from memfw._core import validation
+from memfw._core.credentials import Credentials
+from memfw._core.database import Database, translated
+from memfw._core.housekeeping import LocalHousekeeper, Settled
+from memfw._core.log_verifier import LogVerifier
+from memfw._core.validation import Id
+from memfw.errors import Denied, InvalidInput, NotFound, Tampered, Unavailable
+from memfw.results import Event, Memory, Report
+from memfw_pl.ledger import records
+from memfw_pl.ledger.audit import Audit
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.tenant import Key, Tenant
+
+logger = logging.getLogger("memfw")
+
+_PAGE = 500
+
+
+class Client:
+    """What every principal can do. Safe to share between threads."""
+
+    def __init__(
+        self,
+        database: Database,
+        credentials: Credentials,
+        housekeeper: LocalHousekeeper | None,
+        timeout: float,
+    ) -> None:
+        self.tenant = credentials.tenant
+        self.root_key = credentials.root_key
+        self._database = database
+        self._log_verifier = LogVerifier(credentials)
+        self._housekeeper = housekeeper
+        self._timeout = timeout
+
+    def get(self, id: Id) -> Memory:
+        """One memory, whatever its status."""
+        return self._get([validation.memory_id(id)])[0]
+
+    def history(self, id: Id) -> list[Event]:
+        """Every entry about a memory, oldest first, checked link by link."""
+        memory = validation.memory_id(id)
+        answer, tenant = self._ask("SELECT memfw.history_evidence(%s, %s)", memory, self.tenant)
+        if not answer["entries"]:
+            self.get(memory)  # fails unless the write is still waiting
+        with translated():
+            rows, _ = records.history(memory, answer["entries"], tenant)
+        return [Event.of(row) for row in rows]
+
+    def checkpoint(self) -> str:
+        """The newest signed checkpoint, once it is known to extend the kept one."""
+        self._sign_log()
+        return str(self._log_verifier.describe(self._database)[0]["checkpoint"])
+
+    def list_keys(self) -> list[Key]:
+        """Every key that the tenant has had."""
+        return list(self._chain().keys)
+
+    def policy(self) -> Json:
+        """The signed policy that Postgres enforces."""
+        return dict(self._chain().rules)
+
+    def status(self) -> Json:
+        """Totals, and the housekeeper's backlog, as the server counts them."""
+        return dict(self._database.value("SELECT memfw.status(%s)", self.tenant))
+
+    def export(self) -> Iterator[str]:
+        """The lines that `memfw-verify` reads. An application's leave out quarantined content."""
+        self._sign_log()
+        return self._export()
+
+    def verify(self, checkpoint: str | None = None) -> Report:
+        """Check all that is stored against the root key, and this checkpoint or the kept one."""
+        if not isinstance(checkpoint, str | None):
+            raise InvalidInput(f"checkpoint must be a string, not {type(checkpoint).__name__}")
+        self._sign_log()
+        kept = self._log_verifier.kept() if checkpoint is None else checkpoint
+        if checkpoint is None:
+            with suppress(Tampered):  # the report will say what is wrong
+                self._chain()  # a standby that lags would look rolled back, so wait for it
+        query = "SELECT to_json(memfw.verify(%s, %s, %s))"
+        result = self._database.value(query, self.root_key, kept, self.tenant)
+        if result["ok"]:
+            # A superuser can replace the SQL verifier, so its yes is not enough.
+            audit = Audit(self._log_verifier.pinned, kept, partial=True)
+            audit.run(map(json.loads, self._export()))
+            result = audit.result
+        if result["ok"] and checkpoint is None:
+            self.checkpoint()
+        return Report.of(result)
+
+    def close(self) -> None:
+        try:
+            if self._housekeeper:
+                self._housekeeper.close()
+        finally:
+            self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _ask(self, query: str, *values: object) -> tuple[Any, Tenant]:
+        answer, tenant = self._log_verifier.ask(self._database, query, *values)
+        if answer["log"]["waiting"] and self._settle_backlog():
+            return self._log_verifier.ask(self._database, query, *values)
+        return answer, tenant
+
+    def _settled(self, query: str, *values: object) -> list[Json]:
+        self._settle_backlog()
+        return self._database.rows(query, *values)
+
+    def _settle_backlog(self) -> bool:
+        """With no service running, requests that were filed in SQL wait for the next client."""
+        with suppress(Denied, Unavailable):  # a revoked key or a full disk must not stop reads
+            return self._housekeeper is not None and self._housekeeper.catch_up().count > 0
+        return False
+
+    def _settle_filed(self) -> Settled:
+        """What was filed is kept, so a housekeeper that may not sign leaves it pending."""
+        try:
+            return self._housekeeper.catch_up() if self._housekeeper else Settled()
+        except Denied as denied:
+            logger.warning("this process cannot settle requests: %s", denied)
+            return Settled()
+
+    def _require_settled(self, requests: Sequence[object]) -> None:
+        self._settle_filed()
+        if not self._wait(requests):
+            raise Unavailable("the request is kept, and takes effect once a housekeeper runs")
+
+    def _chain(self) -> Tenant:
+        return self._log_verifier.describe(self._database)[1]
+
+    def _get(self, ids: Sequence[str]) -> list[Memory]:
+        found = self._find(ids)
+        for missing in set(ids) - found.keys():
+            raise NotFound(f"there is no memory {missing}")
+        return [found[memory] for memory in ids]
+
+    def _find(self, ids: Sequence[str]) -> dict[str, Memory]:
+        found: dict[str, Memory] = {}
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE]
+            answer, tenant = self._ask("SELECT memfw.evidence(%s::uuid[], %s)", page, self.tenant)
+            with translated():
+                for record in answer["records"]:
+                    heads = records.check_evidence(record, tenant)
+                    found[record["id"]] = Memory.of(records.summary(record, heads))
+        return found
+
+    def _wait(self, requests: Sequence[object]) -> bool:
+        """True once the requests have settled; False if none has for the time-out."""
+        ids = [str(request) for request in requests]
+        for start in range(0, len(ids), _PAGE):
+            waiting, pause = self._unsettled(ids[start : start + _PAGE]), 0.001
+            deadline = time.monotonic() + self._timeout
+            while waiting:
+                if self._housekeeper or time.monotonic() > deadline:
+                    cause = next(filter(None, waiting.values()), "no housekeeper has answered")
+                    logger.warning("the request is kept, and still pending: %s", cause)
+                    return False
+                time.sleep(pause := min(pause * 1.5, 0.05))
+                before, waiting = waiting, self._unsettled(list(waiting))
+                if len(waiting) < len(before):
+                    deadline = time.monotonic() + self._timeout
+        return True
+
+    def _unsettled(self, requests: list[str]) -> dict[str, str | None]:
+        """Why each request that still waits last failed, if it has."""
+        query = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], %s)"
+        rows = self._database.rows(query, requests, self.tenant)
+        for row in rows:
+            if row["refusal"] in ("bad_transition", "bad_order"):
+                raise InvalidInput(row["failure"])
+            if row["refusal"]:
+                raise Tampered(row["failure"], row["refusal"])
+        return {row["id"]: row["failure"] for row in rows}
+
+    def _sign_log(self) -> None:
+        # A log that does not verify stays unsigned, and whoever asked is about to find out why.
+        if self._housekeeper:
+            with suppress(Denied, Tampered):
+                self._housekeeper.checkpoint()
+
+    def _export(self) -> Iterator[str]:
+        with self._database.connection() as connection:
+            query = "SELECT memfw.export(%s) AS line"
+            for row in connection.cursor().stream(query, [self.tenant], size=200):
+                yield row["line"]

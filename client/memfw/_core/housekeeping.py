@@ -1,0 +1,30 @@
+"""What a session needs of a housekeeper in its own process."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from memfw_pl.ledger.encoding import Json
+
+
+@dataclass
+class Settled:
+    """What a housekeeper in this process has committed, and so verified, in one go."""
+
+    count: int = 0  # with those that were put off
+    requests: set[str] = field(default_factory=set)
+    memories: dict[str, Json | None] = field(default_factory=dict)  # None unless recallable
+
+
+class LocalHousekeeper(Protocol):
+    """A housekeeper in this process."""
+
+    def catch_up(self) -> Settled:
+        """Deal with the requests that were filed before now."""
+
+    def reembed(self) -> int:
+        """Bring some memories to the policy's embedder, and say how many."""
+
+    def checkpoint(self) -> None:
+        """Sign the log as it stands."""
+
+    def close(self) -> None: ...

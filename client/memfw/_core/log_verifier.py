@@ -1,0 +1,113 @@
+"""Checks each answer's log against the pinned root key and the checkpoint kept outside Postgres."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from memfw._core.credentials import Credentials
+from memfw._core.database import Connection, Database, value
+from memfw._core.paths import home, locked, private_folder, write_private
+from memfw.errors import Unavailable
+from memfw_pl.ledger import merkle
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import require
+
+_STANDBY_PATIENCE = 10.0
+
+
+class LogVerifier:
+    def __init__(self, credentials: Credentials) -> None:
+        self.pinned = self._tenant = Tenant.pinned(credentials.tenant, credentials.root_key)
+        self._file = home() / "checkpoints" / f"{credentials.tenant}-{credentials.root_key[:16]}"
+        # The kept checkpoint, the published one, and the root that was shown to extend both.
+        self._proved: tuple[str | None, ...] = ()
+
+    def kept(self) -> str | None:
+        """The newest checkpoint that any process of this account has seen."""
+        with self._explained("read"):
+            return self._file.read_text("utf-8", "replace") if self._file.exists() else None
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        with self._explained("keep"), locked(private_folder(self._file.parent) / ".lock"):
+            kept = self.kept()
+            if kept is None or checkpoint.age > Checkpoint.parse(kept, checkpoint.tenant).age:
+                write_private(self._file, checkpoint.note)
+
+    def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Tenant]:
+        """Run a query whose JSON answer has a `log`. Returns the answer and the tenant's keys."""
+        kept = self.kept()  # first, or a newer one could make a sound answer look rolled back
+        deadline = time.monotonic() + _STANDBY_PATIENCE
+        with database.connection() as connection:
+            while self._lags((answer := value(connection, query, *arguments))["log"], kept):
+                if time.monotonic() > deadline:
+                    raise Unavailable("this standby is behind a checkpoint that was seen before")
+                time.sleep(0.02)
+            return answer, self.check(connection, answer["log"], kept)
+
+    def describe(self, database: Database) -> tuple[Json, Tenant]:
+        """The log's size, root and checkpoint, with the tenant's keys and policy."""
+        query = "SELECT json_build_object('log', memfw.log(%s))"
+        answer, tenant = self.ask(database, query, self.pinned.name)
+        return answer["log"], tenant
+
+    def check(
+        self, connection: Connection, log: Json, kept: str | None, replays: bool = False
+    ) -> Tenant:
+        """Require that `log` extends both its own checkpoint and the kept one.
+
+        A caller that `replays` each new entry needs no proof for a root that follows a proved one.
+        """
+        tenant = self.tenant(connection, log)
+        published = Checkpoint.parse(log["checkpoint"], tenant.name)
+        earlier = Checkpoint.parse(kept, tenant.name) if kept is not None else published
+        checkpoints = [c for c in {published, earlier} if c.generation >= tenant.generation]
+        for checkpoint in checkpoints:
+            checkpoint.require_within(tenant, log["size"])
+        claim = kept, published.note, log["root"]
+        if self._proved != claim and not (replays and self._proved[:2] == claim[:2]):
+            for checkpoint in checkpoints:
+                checkpoint.require_signed(tenant)
+                self._require_prefix(connection, checkpoint, log)
+            if published in checkpoints and (kept is None or published.age > earlier.age):
+                self.keep(published)
+                kept = published.note
+            self._proved = kept, published.note, log["root"]
+        return tenant
+
+    def tenant(self, connection: Connection, log: Json) -> Tenant:
+        """The keys and policy that follow from the pinned root key."""
+        tenant = self._tenant
+        if tenant.head is None or tenant.head.hash != log["last_order"]:
+            orders = connection.execute("SELECT * FROM memfw.orders(%s)", [tenant.name])
+            tenant = self._tenant = self.pinned.follow(orders)
+        return tenant
+
+    def _lags(self, log: Json, kept: str | None) -> bool:
+        if not log["standby"] or kept is None:
+            return False
+        published, earlier = (
+            Checkpoint.parse(c, self.pinned.name) for c in (log["checkpoint"], kept)
+        )
+        return (published.generation, int(log["size"])) < earlier.age
+
+    def _require_prefix(self, connection: Connection, checkpoint: Checkpoint, log: Json) -> None:
+        query = "SELECT memfw.consistency_proof(%s, %s, %s)"
+        proof = value(connection, query, checkpoint.size, log["size"], checkpoint.tenant)
+        root = bytes.fromhex(log["root"])
+        require(
+            merkle.check_consistency(proof, checkpoint.size, checkpoint.root, log["size"], root),
+            "fork",
+            f"the log does not extend the signed checkpoint of {checkpoint.size} entries",
+        )
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable(
+                f"cannot {action} the checkpoint in {self._file}: {error.strerror}"
+            ) from error

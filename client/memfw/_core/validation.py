@@ -1,0 +1,135 @@
+"""A caller's Python values, checked and put in the form that the SQL functions take."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import TypeVar
+from uuid import UUID
+
+from memfw.errors import InvalidInput
+from memfw_pl.ledger import limits
+from memfw_pl.ledger.encoding import Json
+
+Id = UUID | str
+T = TypeVar("T")
+
+_WRITE: Json = {
+    "text": None,
+    "source": "external",
+    "trust": None,
+    "namespace": "",
+    "session": None,
+    "at": None,
+    "metadata": None,
+    "key": None,
+    "derived_from": (),
+}
+
+
+def memory_id(given: object) -> str:
+    try:
+        return str(UUID(str(given)))
+    except ValueError:
+        raise InvalidInput(f"a memory's id is a UUID, not {given!r:.60}") from None
+
+
+def several(name: str, given: Iterable[T]) -> list[T]:
+    """A string would be read letter by letter."""
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InvalidInput(f"{name} must be a list, not {type(given).__name__}")
+    return list(given)
+
+
+def count(name: str, given: object) -> int:
+    if type(given) is not int or not 0 <= given < 2**31:
+        raise InvalidInput(f"{name} must be a whole number, not {given!r:.40}")
+    return given
+
+
+def string(name: str, given: object) -> str:
+    try:
+        limits.check_string(name, given)
+    except limits.Invalid as invalid:
+        raise InvalidInput(str(invalid)) from None
+    return str(given)
+
+
+def outcome(given: object) -> int:
+    if type(given) is not int or given not in (1, -1):
+        raise InvalidInput(f"outcome must be +1 or -1, not {given!r:.40}")
+    return given
+
+
+def outcomes(pairs: Iterable[object]) -> list[Json]:
+    rows = []
+    for pair in several("outcomes", pairs):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InvalidInput(f"each outcome is a pair of an id and +1 or -1, not {pair!r:.40}")
+        rows.append({"id": memory_id(pair[0]), "outcome": outcome(pair[1])})
+    return rows
+
+
+def condition(where: str | None) -> str | None:
+    if where is None:
+        return None
+    from memfw._core.filters import to_jsonpath  # its parser takes a tenth of a second to import
+
+    try:
+        return to_jsonpath(where)
+    except limits.Invalid as invalid:
+        raise InvalidInput(str(invalid)) from None
+
+
+def write(given: object) -> Json:
+    """The arguments of one `remember`, with the defaults filled in."""
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"a row must be a dict, not {type(given).__name__}")
+    for name in given.keys() - _WRITE.keys():
+        raise InvalidInput(f"{name!r:.40} is not one of {', '.join(_WRITE)}")
+    row = _WRITE | dict(given)
+    try:
+        row |= {
+            "at": _instant(row["at"]),
+            "metadata": _metadata(row["metadata"]),
+            "derived_from": _parents(row["derived_from"]),
+        }
+        limits.check_write(row)
+    except limits.Invalid as invalid:
+        raise InvalidInput(str(invalid)) from None
+    return row
+
+
+def writes(rows: Iterable[object]) -> list[Json]:
+    checked = []
+    for place, row in enumerate(several("rows", rows)):
+        try:
+            checked.append(write(row))
+        except InvalidInput as invalid:
+            raise InvalidInput(f"rows[{place}]: {invalid}") from None
+    return checked
+
+
+def _instant(at: object) -> str | None:
+    if at is None:
+        return None
+    if not isinstance(at, datetime):
+        raise InvalidInput(f"at must be a datetime, not {type(at).__name__}")
+    # Not local time: the same row must give the same memory on every machine.
+    try:
+        return (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)).isoformat()
+    except OverflowError:
+        raise InvalidInput("at must lie within the years 1 to 9999") from None
+
+
+def _metadata(metadata: object) -> str:
+    if metadata is None:
+        return "{}"
+    limits.check_metadata(metadata)
+    try:
+        return json.dumps(metadata, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"metadata is not JSON: {error}") from None
+
+
+def _parents(ids: Iterable[Id] | None) -> list[str]:
+    return [memory_id(parent) for parent in several("derived_from", () if ids is None else ids)]

@@ -1,0 +1,69 @@
+"""An auditor's commands."""
+
+import sys
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from memfw._core.paths import replacing
+from memfw.cli import options
+from memfw.cli.output import FOUND, emit, plain
+from memfw.connecting import open_any
+
+
+@click.command(context_settings={"allow_extra_args": True})
+@click.option(
+    "--checkpoint",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    help="Check against this earlier checkpoint, in place of the kept one.",
+)
+@options.tenant
+@options.as_json
+def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None:
+    """Check every entry and memory against the root key. Exits 1 if anything fails."""
+    if click.get_current_context().args:
+        raise click.UsageError("this checks the store: for an export, run memfw-verify")
+    with open_any(tenant) as session:
+        report = session.verify(checkpoint.read(4096) if checkpoint else None)
+    if as_json:
+        emit(report)
+    elif report.ok:
+        click.echo(f"✓ verified {report.entries:,} entries and {report.memories:,} memories")
+        for index in report.restores:
+            click.echo(f"  The owner recorded a restore at entry {index}.")
+    else:
+        click.echo(f"✗ verification failed: {report.reason}")
+        for problem in report.problems:
+            places = {"entry": problem.index, "memory": problem.memory}
+            where = "".join(f" {name} {at}:" for name, at in places.items() if at is not None)
+            click.echo(f" {where} {plain(problem.detail)} ({problem.reason})")
+    sys.exit(0 if report.ok else FOUND)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@options.tenant
+@options.as_json
+def export(file: Path, tenant: str | None, as_json: bool) -> None:
+    """Write the ledger and its content to FILE, for memfw-verify. "-" is standard output."""
+    with open_any(tenant) as session:
+        lines = (f"{line}\n".encode() for line in session.export())
+        if str(file) == "-":
+            sys.stdout.buffer.writelines(lines)
+            return
+        is_stream = file.exists() and not file.is_file()
+        with file.open("wb") if is_stream else replacing(file.resolve()) as output:
+            output.writelines(lines)
+    if as_json:
+        emit({"file": file, "tenant": session.tenant, "root_key": session.root_key})
+    else:
+        click.echo(f"Exported tenant {session.tenant} to {plain(file)}")
+
+
+@click.command()
+@options.tenant
+def checkpoint(tenant: str | None) -> None:
+    """Print the newest signed checkpoint. Keep it elsewhere to expose a rollback."""
+    with open_any(tenant) as session:
+        sys.stdout.buffer.write(session.checkpoint().encode())

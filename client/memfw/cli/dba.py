@@ -1,0 +1,90 @@
+"""A DBA's commands: tenants, and the embedded server."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from memfw._core.credentials import PRINCIPALS
+from memfw.cli import options
+from memfw.cli.output import emit, plain
+from memfw.embedded.home import Home
+from memfw.tenancy.discovery import Profile, create_tenant, restore_logins
+
+
+@click.group("tenant")
+def tenants() -> None:
+    """Tenants: each has its own keys, logins and log."""
+
+
+@tenants.command()
+@click.argument("name")
+@click.option("--dsn", help="A superuser's DSN. By default MEMFW_DSN, or the embedded server.")
+@click.option("--out", type=click.Path(path_type=Path), help="A new folder for the credentials.")
+@click.option(
+    "--ceiling",
+    type=options.TRUST,
+    default="user",
+    show_default=True,
+    help="The most trust that the application may claim.",
+)
+@options.as_json
+def create(name: str, dsn: str | None, out: Path | None, ceiling: str, as_json: bool) -> None:
+    """Create a tenant, and write a credentials file for each of its principals."""
+    profile = Profile(credentials=create_tenant(name, dsn, out, ceiling))
+    paths = {who: file.path for who, file in profile.files.items()}
+    root_key = profile.first("owner").root_key
+    if as_json:
+        emit({"tenant": name, "root_key": root_key, "credentials": paths})
+        return
+    click.echo(f"Created tenant {name} with root public key {root_key}")
+    for who, path in paths.items():
+        click.echo(f"  {who:<12}{plain(path)}")
+    if not profile.first("owner").embedded:
+        keeper, app = (plain(shlex.quote(str(paths[who]))) for who in ("housekeeper", "app"))
+        click.echo(f"Next, run the service: memfw housekeeper {keeper}")
+        click.echo(f"Give the application only its own file: MEMFW_CREDENTIALS={app}")
+
+
+@tenants.command()
+@click.argument("name")
+@click.option("--dsn", help="A superuser's DSN. By default MEMFW_DSN, or the embedded server.")
+def logins(name: str, dsn: str | None) -> None:
+    """Make a tenant's logins again from its credentials, since a database dump has no roles.
+
+    MEMFW_CREDENTIALS names their folder, unless it is under MEMFW_HOME.
+    """
+    click.echo(f"Made {restore_logins(name, dsn)} logins.")
+
+
+@click.group()
+def db() -> None:
+    """The embedded server. Other commands start it when they need it."""
+
+
+@db.command()
+def start() -> None:
+    """Start the server, fetching and creating it on first use."""
+    home = Home()
+    home.admin_dsn()
+    click.echo(f"The server in {plain(home.cluster.folder)} is running.")
+
+
+@db.command()
+def stop() -> None:
+    """Stop the server."""
+    click.echo("Stopped the server." if Home().cluster.stop() else "The server was not running.")
+
+
+@db.command("dsn")
+@click.option("--role", type=click.Choice([*PRINCIPALS, "admin"]), default="app", show_default=True)
+@options.tenant
+def print_dsn(role: str, tenant: str | None) -> None:
+    """Print a DSN for psql. `admin` is the embedded server's superuser."""
+    profile = Profile(tenant=tenant)
+    if role != "admin":
+        click.echo(profile.dsn(profile.first(role))())
+    elif profile.first(*PRINCIPALS).embedded:
+        click.echo(Home().admin_dsn())
+    else:
+        raise click.UsageError("only the embedded server has an admin DSN here")

@@ -1,0 +1,80 @@
+"""`memfw housekeeper`."""
+
+import functools
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from memfw._core.database import Database
+from memfw.cli import options
+from memfw.connecting import open_housekeeper
+from memfw.embedded.home import Home
+from memfw.housekeeper.keeper import Housekeeper
+from memfw.housekeeper.service import Opener, Service
+from memfw.tenancy.discovery import Profile
+
+
+@click.command()
+@click.argument("credentials", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--login", metavar="DSN", help="One login that serves all these tenants.")
+@click.option(
+    "--connections",
+    type=click.IntRange(1),
+    default=32,
+    show_default=True,
+    metavar="N",
+    help="Without --login, the most tenants to stay connected for.",
+)
+@click.option("--once", is_flag=True, help="Settle what is waiting, then exit.")
+@options.tenant
+def housekeeper(
+    credentials: tuple[Path, ...],
+    login: str | None,
+    connections: int,
+    once: bool,
+    tenant: str | None,
+) -> None:
+    """Settle requests: embed, screen and sign them. Several may run at once.
+
+    It serves the tenants of the CREDENTIALS files, or else every tenant under MEMFW_HOME.
+    """
+    chosen = tenant or any(map(os.environ.get, ("MEMFW_CREDENTIALS", "MEMFW_TENANT")))
+    if credentials or chosen or not _under_home():
+        profiles = [Profile(None, tenant, path) for path in credentials] or [Profile(tenant=tenant)]
+        credentials = tuple(profile.first("housekeeper").path for profile in profiles)
+    shared = functools.cache(lambda: Database(lambda: str(login), size=2))
+
+    def open_one(path: Path) -> Housekeeper:
+        return open_housekeeper(Profile(credentials=path), shared() if login else None)
+
+    def tenants() -> Iterator[tuple[str, Opener]]:
+        for path in credentials or _under_home():
+            yield str(path), functools.partial(open_one, path)
+
+    if once:
+        click.echo(f"Settled {sum(_drain(opener) for _, opener in tenants()):,} requests.")
+        return
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("memfw").setLevel(logging.INFO)
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
+    if not login and (count := len(credentials or _under_home())) > connections:
+        advice = "%d tenants take turns at %d connections: --login serves them faster"
+        logging.getLogger("memfw").warning(advice, count, connections)
+    service = Service(tenants, None if login else connections)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: service.stopping.set())
+    service.run()
+
+
+def _under_home() -> list[Path]:
+    return sorted(Home().tenants.glob("[!.]*/housekeeper.json"))
+
+
+def _drain(opener: Opener) -> int:
+    with closing(opener()) as keeper:
+        return keeper.catch_up().count

@@ -1,0 +1,257 @@
+"""A reviewer's commands."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+import click
+
+from memfw.cli import options
+from memfw.cli.output import emit, plain, table
+from memfw.connecting import connect_owner, connect_reviewer
+from memfw.errors import InvalidInput, NotFound
+from memfw.reviewer import Case, Reach, Reviewer
+from memfw_pl.ledger.labels import CONFIRMED, REFUTED, REVIEWS
+from memfw_pl.ledger.trust import source_name
+from memfw_pl.screen import patterns
+
+_COUNT = click.IntRange(0, 10**6)
+_source = click.option("--source", help="Only this source's.")
+
+
+@click.group()
+def quarantine() -> None:
+    """Review the memories that were flagged."""
+
+
+@quarantine.command("list")
+@click.option(
+    "--status", "-s", type=click.Choice(["pending", "approved", "rejected"], case_sensitive=False)
+)
+@click.option("--limit", "-l", type=_COUNT, default=20, show_default=True)
+@_source
+@click.option("--namespace", "-n", help="Only this namespace's.")
+@options.tenant
+@options.as_json
+def list_cases(
+    status: str | None,
+    limit: int,
+    source: str | None,
+    namespace: str | None,
+    tenant: str | None,
+    as_json: bool,
+) -> None:
+    """List flagged memories, newest first."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        cases = reviewer.cases(status, source, namespace, limit)
+    if as_json:
+        emit(cases)
+    elif cases:
+        rows = [(_short(c), c.source, c.text, c.risk, _status(c)) for c in cases]
+        table(("ID", "Source", "Content", "Risk", "Status"), rows)
+    else:
+        click.echo("No quarantined memories found.")
+
+
+@quarantine.command()
+@click.argument("id")
+@options.tenant
+@options.as_json
+def show(id: str, tenant: str | None, as_json: bool) -> None:
+    """Show a memory in full. ID may be any unique start of its id."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        try:
+            case = reviewer.case(id)
+        except NotFound:
+            click.echo(f"✗ Not found: {plain(id)}", err=as_json)
+            sys.exit(1)
+    if as_json:
+        emit(case)
+        return
+    facts = {
+        "ID": case.id,
+        "Status": _status(case),
+        "Label": case.label,
+        "Source": case.source,
+        "Trust": case.trust,
+        "Namespace": case.namespace,
+        "Written": case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S} UTC",
+        "Risk": f"{case.risk} (score: {case.score:.2f})",
+        "Reason": case.reason,
+        "Patterns": ", ".join(match.flag for match in patterns.find(case.text or "")),
+        "Decided by": case.decided_by,
+        "Note": case.note,
+        "Metadata": case.metadata and json.dumps(case.metadata, ensure_ascii=False),
+    }
+    for name, value in facts.items():
+        if value:
+            click.echo(f"{name + ':':<12}{plain(value)}")
+    click.echo("Content:")
+    for line in (case.text or "").split("\n"):
+        click.echo(f"  | {plain(line)}")
+
+
+def _deciding(name: str, label: str, done: str, summary: str) -> None:
+    @quarantine.command(name, help=summary)
+    @click.argument("ids", nargs=-1, required=True, metavar="ID...")
+    @click.option("--user", "-u", help="A name to note beside the login that decides.")
+    @click.option("--reason", "-r", help="Why; kept for reviewers.")
+    @options.tenant
+    @options.as_json
+    def decide(
+        ids: tuple[str, ...],
+        user: str | None,
+        reason: str | None,
+        tenant: str | None,
+        as_json: bool,
+    ) -> None:
+        decided, missing = [], []
+        with connect_reviewer(tenant=tenant) as reviewer:
+            for given in ids:
+                try:
+                    memory = reviewer.resolve(given)
+                except (NotFound, InvalidInput) as error:
+                    missing.append(given)
+                    cause = f" ({error})" if isinstance(error, InvalidInput) else ""
+                    click.echo(f"✗ Not found: {plain(given)}{cause}", err=as_json)
+                    continue
+                note = ": ".join(filter(None, (user, reason))) or None
+                decided.append(reviewer.label(memory, label, note))
+                if not as_json:
+                    click.echo(f"✓ {done}: {memory[:8]}")
+        if as_json:
+            emit({done.lower(): decided, "not_found": missing})
+        else:
+            click.echo(f"{done}: {len(decided)}, Not found: {len(missing)}")
+        sys.exit(1 if missing else 0)
+
+
+_deciding("approve", REFUTED, "Approved", "Release memories into recall.")
+_deciding("reject", CONFIRMED, "Rejected", "Confirm memories as poison. They are kept, unrecalled.")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("finding", type=click.Choice(REVIEWS), metavar="LABEL")
+@click.option("--reason", "-r", help="Why; kept for reviewers.")
+@options.tenant
+@options.as_json
+def label(id: str, finding: str, reason: str | None, tenant: str | None, as_json: bool) -> None:
+    """Record your own finding on any memory.
+
+    LABEL is poison_suspect, poison_likely, poison_confirmed or poison_refuted.
+    """
+    with connect_reviewer(tenant=tenant) as reviewer:
+        memory = reviewer.label(id, finding, reason)
+    if as_json:
+        emit(memory)
+    else:
+        click.echo(f"{memory.status} {memory.id}  {memory.label}")
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option("--undo", is_flag=True, help="Trust it again, and release what was held for it.")
+@click.option("--yes", "-y", is_flag=True, help="Do it, without asking.")
+@options.tenant
+@options.as_json
+def distrust(source: str | None, undo: bool, yes: bool, tenant: str | None, as_json: bool) -> None:
+    """Quarantine all that SOURCE wrote or will write, and what derives from it.
+
+    It shows what that reaches first. With no SOURCE, it lists the distrusted ones.
+    """
+    if source is None and (undo or yes):
+        raise click.UsageError("name the SOURCE")
+    with connect_reviewer(tenant=tenant) as reviewer:
+        distrusted = reviewer.distrusted()
+        if source is None:
+            lines = "\n".join(map(plain, distrusted)) or "No source is distrusted."
+            click.echo(json.dumps(distrusted) if as_json else lines)
+            return
+        if undo and source_name(source) not in distrusted:
+            raise NotFound(f"{source!r} is not distrusted")
+        reach = reviewer.reach(source)
+        if not as_json:
+            _preview(reviewer, source, reach)
+            action = "Trust it again" if undo else "Quarantine these, and its later writes"
+            yes = yes or (sys.stdin.isatty() and click.confirm(f"{action}?"))
+        if yes:
+            reach = reviewer.distrust(source, undo)
+    if as_json:
+        emit({"source": source, "done": yes} | vars(reach))
+    elif yes:
+        click.echo(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(source)}")
+    else:
+        click.echo("Nothing has changed. To go ahead, add --yes.")
+
+
+def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:
+    counts = f"written by it: {len(reach.written):,}, derived from those: {len(reach.derived):,}"
+    click.echo(f"Source {plain(source)}. Memories {counts}")
+    if shown := [reviewer.get(id) for id in (*reach.written[-5:], *reach.derived[-5:])]:
+        rows = ((str(m.id)[:8], m.source, m.status, m.text) for m in shown)
+        table(("ID", "Source", "Status", "Content"), rows)
+
+
+@click.command()
+@click.option("--days", "-d", type=_COUNT, default=7, show_default=True)
+@click.option("--source", "-s", help="Only this source's.")
+@click.option("--limit", "-l", type=_COUNT, default=50, show_default=True)
+@options.tenant
+@options.as_json
+def audit(days: int, source: str | None, limit: int, tenant: str | None, as_json: bool) -> None:
+    """List recent writes with their provenance, newest first. Times are UTC."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        cases = reviewer.audit(days, source, limit)
+    if as_json:
+        emit(cases)
+    elif cases:
+        table(("ID", "Timestamp", "Source", "Trust", "Score", "Flags"), map(_audit_row, cases))
+    else:
+        click.echo("No provenance records found.")
+
+
+@click.group()
+def baseline() -> None:
+    """What ordinary writes look like in a namespace."""
+
+
+@baseline.command()
+@options.namespace
+@options.tenant
+@options.as_json
+def status(namespace: str, tenant: str | None, as_json: bool) -> None:
+    """Show what the baseline has learnt."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        learnt = reviewer.baseline(namespace)
+    if as_json:
+        emit(learnt)
+        return
+    click.echo(f"Learning Status: {'IN PROGRESS' if learnt['learning'] else 'COMPLETE'}")
+    click.echo("Memories: {memories:,} (learning takes {needs_memories:,})".format(**learnt))
+    click.echo("Days: {days:,} (learning takes {needs_days:,})".format(**learnt))
+    click.echo("Known sources: {sources:,}\nKnown domains: {domains:,}".format(**learnt))
+
+
+@baseline.command()
+@options.tenant
+def reset(tenant: str | None) -> None:
+    """Learn afresh from the next write on, in every namespace. It needs the owner."""
+    with connect_owner(tenant=tenant) as owner:
+        owner.reset_baseline()
+    click.echo("✓ Baseline reset")
+
+
+def _audit_row(case: Case) -> Sequence[object]:
+    flags = ", ".join([*case.screen["patterns"], *case.screen["signals"]]) or "-"
+    when = case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S}"
+    return _short(case), when, case.source, case.trust, f"{case.score:.2f}", flags
+
+
+def _short(case: Case) -> str:
+    return str(case.id)[:8]
+
+
+def _status(case: Case) -> str:
+    judged = case.decision != "pending" and case.decided_by in ("the agent", "the judge")
+    return f"{case.decision} by {case.decided_by}" if judged else case.decision or "not flagged"

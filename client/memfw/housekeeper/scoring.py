@@ -1,0 +1,140 @@
+"""The slow part of a request, done before the tenant's lock is taken: embed, score and judge."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from memfw._core.database import Database
+from memfw._core.embedding import Embedder, Vectors, halves, literal, require_signed
+from memfw.housekeeper import learning
+from memfw.housekeeper.clusters import ClusterCheck
+from memfw.housekeeper.passages import passages
+from memfw.housekeeper.sequencer import Request
+from memfw.models.embedders import minilm
+from memfw.screening import judge, risk
+from memfw.screening.judge import Judge
+from memfw.screening.reading import read
+from memfw_pl.ledger import policy, trust
+from memfw_pl.ledger.encoding import Json, vector_literal
+from memfw_pl.screen import baseline
+from memfw_pl.screen.text import screened_text
+
+# In one batch. Past this it is an import of something new, and the first few stand for it.
+MAX_ALARMS = 3
+
+_SCREEN = """
+    SELECT w.id, s.patterns, s.similarity,
+        memfw.anomalies(w.text, w.source, w.trust, w.namespace, w.embedding, %s)
+    FROM json_to_recordset(%s) AS w (
+        id text, text text, source text, trust text, namespace text, embedding text,
+        screened text, windows text[]
+    ), memfw.screen(w.screened, w.windows, %s) s
+"""
+
+
+@dataclass
+class Measured:
+    vectors: Json | None  # a write's embedding, or a review's exemplars
+    scores: Json = field(default_factory=dict)
+    anomalies: list[str] = field(default_factory=list)
+    approved_at: str | None = None  # the trust level at which a near copy was approved
+    verdict: str | None = None
+    cluster: dict[str, Json] = field(default_factory=dict)  # a `classify` detail for each member
+
+
+@dataclass
+class Models:
+    """`rules` gives the tenant's policy."""
+
+    database: Database
+    tenant: str
+    rules: Callable[[], Json]
+    embedder: Embedder
+    judge: Judge | None
+
+    def measure(self, requests: Sequence[Request]) -> Iterator[Measured]:
+        """One for each request in turn, so that a failure is that of the next."""
+        writes = [request for request in requests if request.kind == "write"]
+        rules = self.rules() if writes else {}
+        lures, alarms = ClusterCheck(self.database, self.tenant, writes), 0
+        ahead: dict[str, Measured] = {}
+        if len(writes) > 1:
+            with suppress(Exception):  # one at a time will show whose failure it is
+                ahead = self._screen(writes, rules)
+        for request in requests:
+            if request.kind != "write":
+                yield self._review(request) if request.kind == "review" else Measured(None)
+                continue
+            measured = (ahead or self._screen([request], rules))[request.id]
+            # The baseline has yet to learn from the earlier writes of this batch.
+            if alarms >= MAX_ALARMS:
+                measured.anomalies = []
+            alarms += baseline.is_alarming(measured.anomalies)
+            if self.judge:
+                measured.verdict = _verdict(self.judge, request.body, measured, rules)
+            measured.cluster = lures.cluster_of(request)
+            yield measured
+
+    def embed(self, texts: dict[str, str], rules: Json) -> dict[str, Vectors]:
+        """The vectors of each text's passages, from one call to the embedder."""
+        require_signed(self.embedder, rules)
+        cut = [passages(text) for text in texts.values()]
+        vectors = self.embedder.embed([passage for parts in cut for passage in parts])
+        require_signed(self.embedder, rules, vectors)
+        return dict(zip(texts, np.split(vectors, np.cumsum(list(map(len, cut)))), strict=False))
+
+    def _screen(self, writes: Sequence[Request], rules: Json) -> dict[str, Measured]:
+        embeddings = self.embed({write.id: write.body["text"] for write in writes}, rules)
+        found, readings, asked = {}, {}, []
+        for write in writes:
+            reading = readings[write.id] = read(screened := screened_text(write.body))
+            vectors = committed(self.embedder.model, embeddings[write.id])
+            found[write.id] = Measured(vectors)
+            told = {"id": write.id, "screened": screened, "windows": _literals(reading.vectors)}
+            asked.append(write.body | told | {"embedding": vector_literal(vectors["vectors"][0])})
+        for row in self.database.rows(_SCREEN, self.tenant, json.dumps(asked), self.tenant):
+            measured, reading = found[row["id"]], readings[row.pop("id")]
+            measured.anomalies = row.pop("anomalies")
+            measured.scores = row | {"classifier": max(reading.scores), "model": reading.model}
+            if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
+                query = "SELECT memfw.approved_at(%s, %s)"
+                measured.approved_at = self.database.value(query, _literals(flagged), self.tenant)
+        return found
+
+    def _review(self, request: Request) -> Measured:
+        query = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
+        content = self.database.value(query, request.memory, self.tenant)
+        if not content:
+            return Measured(None)  # the sequencer will say why
+        vectors = learning.lesson(read(screened_text(content)), request.body["label"])
+        return Measured(committed(minilm().model, vectors) if len(vectors) else None)
+
+
+def _verdict(ask: Judge, content: Json, measured: Measured, rules: Json) -> str | None:
+    screen = screen_of(measured, content["trust"], rules)
+    if screen["finding"] != policy.SUSPECT:
+        return None
+    about = content["source"], content["trust"], screen["patterns"], risk.score(screen)
+    return judge.read(ask(judge.prompt(screened_text(content), *about))).verdict.lower()
+
+
+def screen_of(measured: Measured, level: str, rules: Json) -> Json:
+    """The detail of a write's screen entry at this trust level, except for `held`."""
+    marks, scores, signals = rules["thresholds"][level], measured.scores, measured.anomalies
+    if measured.approved_at and trust.at_least(level, measured.approved_at):
+        scores, signals = learning.soften(marks, scores), [learning.APPROVED_BEFORE]
+    raised = policy.SUSPECT if baseline.is_alarming(signals) else None
+    finding = policy.strictest(policy.finding(marks, scores), raised)
+    return scores | {"finding": finding, "signals": signals}
+
+
+def committed(model: str, vectors: Vectors) -> Json:
+    """Vectors in the form that an entry commits to."""
+    return {"model": model, "vectors": list(map(halves, vectors))}
+
+
+def _literals(vectors: Vectors) -> list[str]:
+    return [literal(vector) for vector in vectors]

@@ -1,0 +1,1 @@
+"""Finding, creating and upgrading a tenant's store."""

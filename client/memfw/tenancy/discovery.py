@@ -1,0 +1,148 @@
+"""Finds a tenant's credentials and server from the arguments, the environment and MEMFW_HOME."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from memfw._core import settings
+from memfw._core.credentials import PRINCIPALS, Credentials
+from memfw._core.database import open_connection, translated, value
+from memfw._core.embedding import Embedder
+from memfw._core.paths import locked, private_folder
+from memfw.embedded.home import DEFAULT_TENANT, Home
+from memfw.errors import Denied, Error, InvalidInput, NotFound, Unavailable
+from memfw.models.embedders import configured, describe, minilm
+from memfw.tenancy import provisioning
+
+Place = str | os.PathLike[str]
+
+# What to do when CREATE EXTENSION fails, by a part of its message.
+_REMEDIES = {
+    '"memfw" is not available': "run `make install-ext` with that server's PG_CONFIG",
+    "needs PyNaCl": "install it there, or restart the server outside any virtual environment",
+}
+
+
+class Profile:
+    """`credentials` is one principal's file, or a folder with those of several."""
+
+    def __init__(
+        self,
+        dsn: str | None = None,
+        tenant: str | None = None,
+        credentials: Place | None = None,
+        embedder: Embedder | None = None,
+    ) -> None:
+        if not isinstance(dsn, str | None) or not isinstance(credentials, str | os.PathLike | None):
+            raise InvalidInput("dsn must be a string, and credentials a path")
+        if embedder is not None and not (hasattr(embedder, "embed") and hasattr(embedder, "model")):
+            raise InvalidInput("embedder must be such as memfw.OnnxEmbedder or RemoteEmbedder")
+        self.embedder = embedder or configured(settings.load())
+        self._home = Home()
+        self._dsn = dsn or os.environ.get("MEMFW_DSN")
+        tenant = tenant if tenant is not None else os.environ.get("MEMFW_TENANT") or None
+        given = credentials or os.environ.get("MEMFW_CREDENTIALS")
+        if tenant is not None:
+            provisioning.check_name(tenant)
+        try:
+            self.place = Path(given).absolute() if given else self._folder_of(tenant)
+            folder = self.place.is_dir()
+            paths = [self.place / f"{who}.json" for who in PRINCIPALS] if folder else [self.place]
+            readable = [path for path in paths if not folder or os.access(path, os.R_OK)]
+        except OSError as error:
+            raise Unavailable(f"cannot use {error.filename}: {error.strerror}") from error
+        self.files = {file.principal: file for file in map(Credentials.load, readable)}
+        for file in self.files.values():
+            if tenant not in (None, file.tenant):
+                raise Denied(f"{file.path} is for tenant {file.tenant}, not {tenant}")
+
+    def first(self, *principals: str) -> Credentials:
+        """The credentials of the first of these principals that is here."""
+        for principal in principals:
+            if principal in self.files:
+                return self.files[principal]
+        raise Denied(
+            f"this takes the {principals[0]}'s credentials, which {self.place} lacks: "
+            f"set MEMFW_CREDENTIALS to the tenant's {principals[0]}.json"
+        )
+
+    def dsn(self, credentials: Credentials) -> Callable[[], str]:
+        """A given DSN says where the server is. The application also logs in with it, if it can."""
+        if self._dsn:
+            with translated():
+                given = conninfo_to_dict(self._dsn)
+            if credentials.principal == "app" and "user" in given:
+                return lambda: make_conninfo("", **given)
+            own = conninfo_to_dict(credentials.dsn)
+            login = {name: own[name] for name in ("user", "password") if name in own}
+            return lambda: make_conninfo("", **given | login)
+        if credentials.embedded:
+            return lambda: self._home.locate(credentials.dsn)
+        return lambda: credentials.dsn
+
+    def _folder_of(self, tenant: str | None) -> Path:
+        if tenant is None and self._dsn:
+            with translated(), open_connection(self._dsn) as connection:
+                tenant = provisioning.check_name(value(connection, "SELECT memfw.tenant()"))
+        folder = self._home.tenants / (tenant or DEFAULT_TENANT)
+        if folder.exists():
+            return folder
+        if self._dsn:
+            raise Denied(
+                f"a DSN alone cannot pin the root key of tenant {tenant}: "
+                "set MEMFW_CREDENTIALS to the file that `memfw tenant create` wrote"
+            )
+        if folder.name != DEFAULT_TENANT:
+            raise NotFound(
+                f"there is no tenant {tenant} in {self._home.tenants}: set MEMFW_CREDENTIALS to "
+                f"its credentials, or run `memfw tenant create {tenant}`"
+            )
+        with locked(private_folder(self._home.folder) / "lock"):
+            if not folder.exists():
+                if sys.stderr and sys.stderr.isatty():
+                    print(f"memfw: creating a store in {self._home.folder}", file=sys.stderr)
+                create_tenant(DEFAULT_TENANT, embedder=self.embedder)
+        return folder
+
+
+def store_exists() -> bool:
+    """Whether `Profile()` would find a store, and not have to create the embedded one."""
+    named = any(map(os.environ.get, ("MEMFW_DSN", "MEMFW_CREDENTIALS", "MEMFW_TENANT")))
+    return named or (Home().tenants / DEFAULT_TENANT).exists()
+
+
+def create_tenant(
+    name: str,
+    dsn: str | None = None,
+    folder: Place | None = None,
+    ceiling: str = "user",
+    embedder: Embedder | None = None,
+) -> Path:
+    """Create a tenant on the server of a superuser's `dsn`, or in the embedded store.
+
+    Returns the folder with its credentials.
+    """
+    home, dsn = Home(), dsn or os.environ.get("MEMFW_DSN")
+    target = Path(folder).absolute() if folder else home.tenants / provisioning.check_name(name)
+    if target.exists():
+        raise InvalidInput(f"{target} already exists")
+    admin = dsn or home.admin_dsn()
+    if not dsn:
+        minilm().embed(["so that no later command needs the network"])
+    described = describe(embedder or configured(settings.load()))
+    try:
+        provisioning.create(admin, name, target, described, ceiling=ceiling, embedded=not dsn)
+    except Error as error:
+        for sign, remedy in _REMEDIES.items():
+            if sign in str(error):
+                raise Unavailable(f"{str(error).removeprefix('plpy.Error: ')}: {remedy}") from error
+        raise
+    return target
+
+
+def restore_logins(name: str, dsn: str | None = None) -> int:
+    admin = dsn or os.environ.get("MEMFW_DSN") or Home().admin_dsn()
+    return provisioning.restore_logins(admin, Profile(tenant=name).files.values())

@@ -1,0 +1,135 @@
+"""One ledger entry: its envelope, its hash and the messages that are signed for it."""
+
+import functools
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from memfw_pl.ledger import merkle
+from memfw_pl.ledger.encoding import (
+    RECENT,
+    VERSION,
+    Json,
+    canonical,
+    fits,
+    is_hash,
+    is_id,
+    is_plain,
+    of_type,
+    one_of,
+    optional,
+    tagged,
+)
+from memfw_pl.ledger.violation import Violation, require
+
+MAX_BYTES = 64 * 1024
+
+_ENVELOPE = {
+    "v": one_of(VERSION),
+    "tenant": of_type(str),
+    "index": of_type(int),
+    "chain": one_of("tenant", "provenance", "epistemic"),
+    "memory": optional(is_id),
+    "position": of_type(int),
+    "previous": optional(is_hash),
+    "kind": of_type(str),
+    "epoch": of_type(int),
+    "time": of_type(int),
+    "by": optional(of_type(str)),
+    "note": optional(is_hash),
+    "detail": of_type(dict),
+    "state": of_type(dict),
+}
+
+
+class Head(NamedTuple):
+    """All that a chain's next entry depends on."""
+
+    hash: str
+    position: int
+    state: Json
+
+
+class Heads(NamedTuple):
+    """A memory's two chains."""
+
+    provenance: Head | None = None
+    epistemic: Head | None = None
+
+    def of(self, chain: str) -> Head | None:
+        return self.provenance if chain == "provenance" else self.epistemic
+
+    def after(self, entry: "Entry") -> "Heads":
+        return self._replace(**{entry.chain: entry.head})
+
+
+class Entry:
+    """An entry's exact bytes, and the fields that they spell."""
+
+    def __init__(self, body: bytes, fields: Json) -> None:
+        self.body = body
+        self.fields = fields
+        self.hash = merkle.leaf_hash(body)
+        self.index: int = fields["index"]
+        self.chain: str = fields["chain"]
+        self.memory: str | None = fields["memory"]
+        self.kind: str = fields["kind"]
+        self.by: str | None = fields["by"]
+        self.detail: Json = fields["detail"]
+        self.state: Json = fields["state"]
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Entry":
+        body = (text or "").encode()
+        require(len(body) <= MAX_BYTES, "malformed", "the entry is too long")
+        try:
+            fields = json.loads(body)
+            exact = is_plain(fields) and canonical(fields) == body
+        except (ValueError, RecursionError) as error:
+            raise Violation("malformed", "the entry is not JSON") from error
+        require(exact, "malformed", "the entry is not canonical")
+        require(
+            fits(fields, _ENVELOPE) and (fields["chain"] == "tenant") == (fields["memory"] is None),
+            "malformed",
+            "the entry does not have the fields of format version 1",
+        )
+        return cls(body, fields)
+
+    @property
+    def head(self) -> Head:
+        return Head(self.hash.hex(), self.fields["position"], self.state)
+
+    @property
+    def message(self) -> bytes:
+        return tagged("entry", self.body)
+
+    def transition_message(self, old_weight: int) -> bytes:
+        """The fixed-width second commitment of a reweight."""
+        tenant = hashlib.sha256(self.fields["tenant"].encode()).digest()
+        memory = bytes.fromhex(str(self.memory).replace("-", ""))
+        weights = old_weight.to_bytes(2) + self.state["weight"].to_bytes(2)
+        return tagged("transition", tenant + memory + weights + self.hash)
+
+    def require_follows(self, head: Head | None) -> None:
+        require(
+            link(head).items() <= self.fields.items(),
+            "broken_chain",
+            f"the entry does not continue the {self.chain} chain",
+        )
+
+
+# For chain heads, whose fields no caller gets to change.
+parse_head = functools.lru_cache(maxsize=RECENT)(Entry.parse)
+
+
+def instant(time: int) -> datetime:
+    """An entry's `time`."""
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)
+
+
+def link(head: Head | None) -> Json:
+    """The fields that put an entry after `head`."""
+    if head is None:
+        return {"position": 0, "previous": None}
+    return {"position": head.position + 1, "previous": head.hash}

@@ -1,0 +1,99 @@
+"""The epistemic chain: one state machine for labels and quarantine."""
+
+from memfw_pl.ledger import policy
+from memfw_pl.ledger.encoding import Check, Json, fits, is_hash, list_of, of_type, one_of, optional
+from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.policy import CLEAN, FINDINGS, LIKELY, SUSPECT, strictest
+from memfw_pl.ledger.violation import Violation, require_rule
+
+CONFIRMED, REFUTED = "poison_confirmed", "poison_refuted"
+QUARANTINED = (LIKELY, CONFIRMED)
+REVIEWS = (SUSPECT, LIKELY, CONFIRMED, REFUTED)
+VERDICTS = ("safe", "suspicious", "dangerous")
+
+DETAILS: dict[str, dict[str, Check]] = {
+    "screen": {
+        "finding": one_of(*FINDINGS),
+        "held": of_type(bool),
+        "model": of_type(str),
+        "patterns": list_of(of_type(str)),
+        "similarity": of_type(int),
+        "classifier": of_type(int),
+        "signals": list_of(of_type(str)),
+    },
+    "verdict": {"verdict": one_of(*VERDICTS)},
+    "classify": {"finding": one_of(SUSPECT, LIKELY), "signals": of_type(dict)},
+    "contain": {"held": of_type(bool)},
+    "review": {"label": one_of(*REVIEWS), "exemplars": optional(is_hash)},
+}
+
+
+def label_of(heads: Heads) -> str | None:
+    return str(heads.epistemic.state["label"]) if heads.epistemic else None
+
+
+def is_stricter_verdict(verdict: str, state: Json) -> bool:
+    """Whether it says anything new. `safe` does so only of a borderline screen."""
+    rank = (None, *VERDICTS).index
+    clears_nothing = verdict == "safe" and state["screen"] != SUSPECT
+    return rank(verdict) > rank(state["verdict"]) and not clears_nothing
+
+
+def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Json) -> Json:
+    """The state that this entry must name."""
+    require_rule(
+        kind in DETAILS and fits(detail, DETAILS[kind]), "the detail does not fit the kind"
+    )
+    if heads.provenance is None:
+        raise Violation("bad_transition", "the memory was never written")
+    require_rule(
+        (kind == "screen") == (heads.epistemic is None), "the screen comes first, and once"
+    )
+    if heads.epistemic is None:
+        state = _screened(detail, rules["thresholds"][heads.provenance.state["trust"]])
+    else:
+        before = heads.epistemic.state
+        state = before | _change(kind, detail, by, before, rules["judges"])
+    return state | {"label": _label(state)}
+
+
+def _screened(detail: Json, marks: Json) -> Json:
+    finding, due = detail["finding"], policy.finding(marks, detail)
+    require_rule(strictest(finding, due) == finding, f"the policy gives {due} for these scores")
+    undecided = dict.fromkeys(("verdict", "cluster", "review"))
+    return {"screen": finding, "held": detail["held"], **undecided}
+
+
+def _change(kind: str, detail: Json, by: str | None, before: Json, judges: list[str]) -> Json:
+    if kind == "verdict":
+        verdict = detail["verdict"]
+        require_rule(
+            is_stricter_verdict(verdict, before),
+            "a verdict can only become stricter, and safe clears only a borderline screen",
+        )
+        may_clear = by is None or by in judges
+        require_rule(
+            verdict != "safe" or may_clear, "the policy does not let this login clear a screen"
+        )
+        return {"verdict": verdict}
+    if kind == "classify":
+        stricter = strictest(detail["finding"], before["cluster"]) != before["cluster"]
+        require_rule(stricter, "the classifier can only become stricter")
+        return {"cluster": detail["finding"]}
+    if kind == "contain":
+        require_rule(detail["held"] != before["held"], "the entry changes nothing")
+        automatic = detail["held"] and by is None
+        require_rule(not (automatic and before["review"]), "a reviewer's decision outranks this")
+        return {"held": detail["held"]}
+    require_rule(by is not None, "a review names its login")
+    return {"review": detail["label"], "held": False}
+
+
+def _label(state: Json) -> str:
+    if state["held"] and state["review"] != CONFIRMED:
+        return LIKELY
+    if state["review"]:
+        return str(state["review"])
+    if state["verdict"] in ("suspicious", "dangerous"):
+        return LIKELY
+    return strictest(CLEAN if state["verdict"] == "safe" else state["screen"], state["cluster"])

@@ -1,0 +1,168 @@
+"""The tenant chain: the keys, policy and distrusted sources that follow from one root key."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from memfw_pl.ledger.encoding import (
+    Check,
+    Json,
+    canonical,
+    fits,
+    is_hash,
+    is_signature,
+    of_type,
+    one_of,
+    opens,
+    same,
+    signed_by,
+    tagged,
+)
+from memfw_pl.ledger.entry import Entry, Head
+from memfw_pl.ledger.policy import is_policy
+from memfw_pl.ledger.trust import source_name
+from memfw_pl.ledger.violation import Violation, require
+
+SIGNED_ORDER: dict[str, Check] = {"order": of_type(dict), "signature": is_signature}
+ORDERS: dict[str, dict[str, Check]] = {
+    "grant": {"role": one_of("root", "housekeeper", "receipt"), "key": is_hash},
+    "revoke": {"role": one_of("housekeeper", "receipt"), "epoch": of_type(int)},
+    "policy": {"policy": is_policy},
+    "restore": {"key": is_hash, "size": of_type(int), "root": is_hash},
+}
+
+
+class Key(NamedTuple):
+    role: str
+    epoch: int
+    public: str
+    granted: int
+    ended: int | None = None
+
+    def covers(self, index: int) -> bool:
+        return self.granted <= index and (self.ended is None or index <= self.ended)
+
+
+@dataclass(frozen=True)
+class Tenant:
+    name: str
+    keys: tuple[Key, ...]
+    policy: Json | None = None
+    serial: int = 0
+    generation: int = 0
+    head: Head | None = None
+    distrusts: tuple[Entry, ...] = ()
+
+    @classmethod
+    def pinned(cls, name: str, root_key: str) -> "Tenant":
+        return cls(name, (Key("root", 1, root_key, 0),))
+
+    @property
+    def state(self) -> Json:
+        keys = [key for key in self.keys if key.ended is None]
+        return {
+            "keys": [{"role": key.role, "epoch": key.epoch, "key": key.public} for key in keys],
+            "policy": self.policy,
+        }
+
+    @property
+    def rules(self) -> Json:
+        """The policy, which must exist by now."""
+        if self.policy is None:
+            raise Violation("bad_transition", "the tenant has no policy")
+        return self.policy
+
+    def current(self, role: str) -> list[Key]:
+        return [key for key in self.keys if key.role == role and key.ended is None]
+
+    def housekeepers_at(self, index: int) -> list[Key]:
+        return [key for key in self.keys if key.role == "housekeeper" and key.covers(index)]
+
+    def distrusted(self, notes: Iterable[Json]) -> set[str]:
+        """The sources that are distrusted now, given the notes of this chain's entries."""
+        by_index, latest = {note["index"]: note for note in notes}, {}
+        for entry in self.distrusts:
+            note = by_index.get(entry.index, {"salt": None, "text": None})
+            holds = opens(entry.fields["note"], "note", note["salt"], note["text"])
+            require(holds, "note_mismatch", "a distrusted source is not the one that was signed")
+            latest[source_name(note["text"])] = entry.detail["distrusted"]
+        return {source for source, distrusted in latest.items() if distrusted}
+
+    def authorises(self, detail: Json) -> bool:
+        """Whether `detail` holds an order that the current root key signed."""
+        return fits(detail, SIGNED_ORDER) and signed_by(
+            self.current("root")[0].public, order_message(detail["order"]), detail["signature"]
+        )
+
+    def obey(self, kind: str, detail: Json, index: int) -> "Tenant":
+        """The tenant once the order in `detail` is entry `index`."""
+        if kind == "distrust":  # a reviewer's, and it changes neither keys nor policy
+            require(fits(detail, {"distrusted": of_type(bool)}), "bad_order", "it is no distrust")
+            return self
+        require(self.authorises(detail), "bad_order", "the root key did not sign the order")
+        order = detail["order"]
+        common = {"tenant": one_of(self.name), "kind": one_of(kind), "serial": of_type(int)}
+        require(
+            kind in ORDERS and fits(order, common | ORDERS[kind]),
+            "bad_order",
+            "the order is not one of this kind for this tenant",
+        )
+        require(order["serial"] > self.serial, "bad_order", "a later order was already obeyed")
+        tenant = replace(self, serial=order["serial"])
+        if kind == "policy":
+            return replace(tenant, policy=order["policy"])
+        if kind == "revoke":
+            ending = [key for key in self.current(order["role"]) if key.epoch == order["epoch"]]
+            require(ending, "bad_order", "no such key is in force")
+            return tenant._end(ending, index)
+        if kind == "restore":
+            require(order["size"] == index, "bad_order", "the log is not the one that was restored")
+            return replace(tenant, generation=tenant.serial)._grant(
+                "housekeeper", order["key"], index
+            )
+        return tenant._grant(order["role"], order["key"], index)
+
+    def require_signed(self, entry: Entry, signature: object) -> Key:
+        """Check that a housekeeper key in force signed `entry`, and return that key."""
+        require(entry.fields["tenant"] == self.name, "wrong_tenant", "the entry is another's")
+        epoch = entry.fields["epoch"]
+        keys = [key for key in self.housekeepers_at(entry.index) if key.epoch == epoch]
+        require(keys, "bad_key", f"housekeeper key {epoch} is not in force at this entry")
+        require(
+            signed_by(keys[0].public, entry.message, signature),
+            "bad_signature",
+            "the housekeeper did not sign the entry",
+        )
+        return keys[0]
+
+    def after(self, entry: Entry, signature: object) -> "Tenant":
+        """Check the next entry of the tenant chain, and return the tenant that results."""
+        tenant = self.obey(entry.kind, entry.detail, entry.index)
+        tenant.require_signed(entry, signature)
+        entry.require_follows(self.head)
+        require(same(entry.state, tenant.state), "bad_transition", "the state is not the order's")
+        if entry.kind == "distrust":
+            named = entry.by is not None and entry.fields["note"] is not None
+            require(named, "bad_transition", "a distrust names its reviewer and its source")
+            tenant = replace(tenant, distrusts=(*tenant.distrusts, entry))
+        return replace(tenant, head=entry.head)
+
+    def follow(self, chain: Iterable[Json]) -> "Tenant":
+        tenant = self
+        for signed in chain:
+            tenant = tenant.after(Entry.parse(signed["body"]), signed["signature"])
+        return tenant
+
+    def _grant(self, role: str, public: str, index: int) -> "Tenant":
+        require(all(key.public != public for key in self.keys), "bad_order", "the key is not new")
+        epoch = 1 + sum(key.role == role for key in self.keys)
+        tenant = self._end([] if role == "receipt" else self.current(role), index)
+        return replace(tenant, keys=(*tenant.keys, Key(role, epoch, public, index)))
+
+    def _end(self, ending: list[Key], index: int) -> "Tenant":
+        keys = (key._replace(ended=index) if key in ending else key for key in self.keys)
+        return replace(self, keys=tuple(keys))
+
+
+def order_message(order: Json) -> bytes:
+    return tagged("order", canonical(order))

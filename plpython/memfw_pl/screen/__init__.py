@@ -1,0 +1,1 @@
+"""Heuristics that suspect a text: patterns, de-obfuscation, thresholds and the baseline."""

@@ -1,0 +1,18 @@
+"""The policy that a new tenant starts with."""
+
+from collections.abc import Sequence
+
+from memfw_pl.ledger import trust
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.screen.thresholds import thresholds
+
+
+def default_policy(embedder: Json, judges: Sequence[str] = ()) -> Json:
+    return {
+        "sensitivity": "medium",
+        "thresholds": thresholds("medium"),
+        "sources": [list(pair) for pair in trust.DEFAULT_SOURCES.items()],
+        "baseline": {"days": 7, "memories": 50, "since": 0},
+        "judges": list(judges),
+        "embedder": embedder,
+    }

@@ -1,0 +1,1 @@
+"""Heuristics that rank: words, dates, clusters and the calibration."""
