@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from memfw._core import settings
+from memfw._core import queries, settings
 from memfw._core.client import Client
 from memfw._core.credentials import Credentials
 from memfw._core.database import Database
@@ -101,15 +101,15 @@ def open_client(
     with ExitStack() as opened:
         database = Database(profile.dsn(credentials), pool_size)
         opened.callback(database.close)
-        database.value("SELECT memfw.tenant(%s)", credentials.tenant)
-        writable = not database.value("SELECT pg_is_in_recovery()")
+        database.value(queries.TENANT, credentials.tenant)
+        writable = not database.value(queries.IS_STANDBY)
         settles = settles and writable and "housekeeper" in profile.files
         housekeeper = open_housekeeper(profile) if settles else None
-        session = make(database, credentials, housekeeper, timeout)
+        client = make(database, credentials, housekeeper, timeout)
         if housekeeper:
             housekeeper.resume()
         opened.pop_all()
-    return session
+    return client
 
 
 def open_housekeeper(profile: Profile, database: Database | None = None) -> Housekeeper:

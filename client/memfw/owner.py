@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from psycopg.types.json import Jsonb
 
-from memfw._core import settings, validation
+from memfw._core import queries, settings, validation
 from memfw._core.client import Client
 from memfw._core.credentials import Credentials, Keyring, Signer
 from memfw._core.database import Database, translated, value
@@ -19,13 +19,6 @@ from memfw_pl.ledger.tenant import Key, Tenant
 
 # Which principal holds each role's private key.
 HOLDERS = {"root": "owner", "housekeeper": "housekeeper", "receipt": "app"}
-
-_SUBMIT = """
-    SELECT array_agg(memfw.submit_order(signed, %s)::text) FROM jsonb_array_elements(%s) signed
-"""
-_REFUSED = """
-    SELECT ARRAY(SELECT id::text FROM memfw.unsettled(%s::uuid[], %s) WHERE refusal IS NOT NULL)
-"""
 
 
 class Owner(Client):
@@ -98,12 +91,11 @@ class Owner(Client):
 
     def restore(self, reason: str, public: str | None = None) -> int:
         """Accept a log that was rolled back, if it verifies by itself. Returns its size."""
-        query = "SELECT to_json(memfw.verify(%s, NULL, %s))"
-        report = Report.of(self._database.value(query, self.root_key, self.tenant))
+        report = Report.of(self._database.value(queries.VERIFY, self.root_key, None, self.tenant))
         if report.reason:
             raise Tampered(f"the restored store fails: {report.problems[0].detail}", report.reason)
         with self._database.connection() as connection:
-            log = value(connection, "SELECT memfw.log(%s)", self.tenant)
+            log = value(connection, queries.LOG, self.tenant)
             tenant = self._log_verifier.tenant(connection, log)
         # A new key, or the old one would have signed two different logs.
         key = self._new_key("housekeeper", public)
@@ -114,7 +106,7 @@ class Owner(Client):
         """Remove these memories' content for good, and say how many had any."""
         wanted = list(dict.fromkeys(map(validation.memory_id, validation.several("ids", ids))))
         # A refused write is no memory, but its request holds its text.
-        refused = self._database.value(_REFUSED, wanted, self.tenant)
+        refused = self._database.value(queries.REFUSED, wanted, self.tenant)
         memories = self._get([memory for memory in wanted if memory not in refused])
         return self._erase(refused + [str(m.id) for m in memories if m.status != "erased"])
 
@@ -125,8 +117,7 @@ class Owner(Client):
     def members(self, namespace: str) -> list[str]:
         """The ids that `erase_namespace` would erase."""
         validation.string("namespace", namespace)
-        query = "SELECT memfw.members(%s, %s)::text[]"
-        return list(self._database.value(query, namespace, self.tenant))
+        return list(self._database.value(queries.MEMBERS, namespace, self.tenant))
 
     def _set_policy(self, change: Callable[[Json], Json]) -> None:
         tenant = self._chain()
@@ -160,7 +151,9 @@ class Owner(Client):
     def _submit(self, tenant: Tenant, orders: list[Json], note: str | None) -> None:
         _, root = self._keyring.pick(tenant.current("root"), "root")
         signed = [signed_order(root, order) for order in orders]
-        self._require_settled(self._database.value(_SUBMIT, note, Jsonb(signed)) or [])
+        self._require_settled(
+            self._database.value(queries.SUBMIT_ORDERS, note, Jsonb(signed)) or []
+        )
 
 
 def _require_obeyed(obeyed: bool) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from memfw._core import validation
+from memfw._core import queries, validation
 from memfw._core.client import Client, logger
 from memfw._core.database import translated
 from memfw._core.validation import Id
@@ -21,16 +21,6 @@ from memfw_pl.ledger.violation import Violation
 
 _PREFIX = re.compile("[0-9a-f-]{1,36}")
 _BATCH = 100
-# One statement, so that a memory, its history and its decision come from one snapshot.
-_DOSSIERS = """
-    SELECT json_build_object(
-        'log', memfw.log(tenant), 'evidence', memfw.evidence(ids, tenant), 'about', (
-            SELECT json_object_agg(id, json_build_object(
-                'decision', memfw.decision(id, tenant),
-                'entries', memfw.history_evidence(id, tenant) -> 'entries'))
-            FROM unnest(ids) id))
-    FROM (VALUES (%s::uuid[], %s::text)) asked (ids, tenant)
-"""
 
 
 @dataclass(frozen=True)
@@ -93,17 +83,18 @@ class Reviewer(Client):
         cluster: Id | None = None,
     ) -> list[UUID]:
         """The ids of `cases`. With `cluster`, only the members of that memory's cluster."""
-        query = "SELECT id FROM memfw.quarantine(%s, %s, %s, %s, %s, %s, %s)"
         member = None if cluster is None else validation.memory_id(cluster)
         asked = decision, source, namespace, limit, offset, member
-        return [row["id"] for row in self._settled(query, *asked, self.tenant)]
+        return [row["id"] for row in self._settled(queries.QUARANTINE, *asked, self.tenant)]
 
     def examine(self, ids: Iterable[Id]) -> list[Case | Altered]:
         """Each of these memories that has settled, in order, whether or not it verifies."""
         wanted = [validation.memory_id(id) for id in validation.several("ids", ids)]
         found = []
         for start in range(0, len(wanted), _BATCH):
-            answer, tenant = self._ask(_DOSSIERS, wanted[start : start + _BATCH], self.tenant)
+            answer, tenant = self._ask(
+                queries.DOSSIERS, wanted[start : start + _BATCH], self.tenant
+            )
             for record in answer["evidence"]["records"]:
                 if "fault" in record or record["heads"]:
                     found.append(_checked(record, answer["about"][record["id"]], tenant))
@@ -111,15 +102,13 @@ class Reviewer(Client):
 
     def audit(self, days: int = 7, source: str | None = None, limit: int = 50) -> list[Case]:
         """Every recent write, flagged or not, newest first."""
-        query = "SELECT * FROM memfw.recent(%s, %s, %s, %s) id"
         return self._sound(
-            row["id"] for row in self._settled(query, days, source, limit, self.tenant)
+            row["id"] for row in self._settled(queries.RECENT, days, source, limit, self.tenant)
         )
 
     def riskiest(self, limit: int = 5) -> list[Case]:
         """The flagged memories with the highest scores."""
-        query = "SELECT id, screen FROM memfw.quarantine(count => NULL, tenant => %s)"
-        rows = [row for row in self._settled(query, self.tenant) if row["screen"]]
+        rows = [row for row in self._settled(queries.SCREENS, self.tenant) if row["screen"]]
         rows.sort(key=lambda row: -risk.score(row["screen"]))
         return self._sound(row["id"] for row in rows[: validation.count("limit", limit)])
 
@@ -147,43 +136,42 @@ class Reviewer(Client):
         """One finding for all. If any is unknown or does not verify, none is labelled."""
         memories = [self.resolve(id) for id in validation.several("ids", ids)]
         self._get(memories)
-        query = "SELECT memfw.review(id, %s, %s, %s) FROM unnest(%s::uuid[]) id"
-        rows = self._database.rows(query, label, note, self.tenant, memories)
+        rows = self._database.rows(queries.REVIEW, label, note, self.tenant, memories)
         self._require_settled([row["review"] for row in rows])
         return self._get(memories)
 
     def reach(self, source: str) -> Reach:
         """What `distrust` would hold."""
-        query = "SELECT * FROM memfw.lineage('{}', %s, %s)"
-        rows = self._settled(query, validation.string("source", source), self.tenant)
+        rows = self._settled(queries.REACH, validation.string("source", source), self.tenant)
         return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
 
     def distrust(self, source: str, undo: bool = False) -> Reach:
         """Quarantine all that a source has written or will write, and what derives from it."""
-        query, source = "SELECT memfw.distrust(%s, %s, %s)", validation.string("source", source)
-        self._require_settled([self._database.value(query, source, not undo, self.tenant)])
+        source = validation.string("source", source)
+        self._require_settled(
+            [self._database.value(queries.DISTRUST, source, not undo, self.tenant)]
+        )
         return self.reach(source)
 
     def distrusted(self) -> list[str]:
         """The sources that are distrusted now, in lower case."""
-        query = "SELECT json_build_object('log', memfw.log(%s), 'notes', memfw.order_notes(%s))"
-        answer, tenant = self._ask(query, self.tenant, self.tenant)
+        answer, tenant = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
         with translated():
             return sorted(tenant.distrusted(answer["notes"]))
 
     def baseline(self, namespace: str = "") -> Json:
         """What the behavioural baseline has learnt in a namespace."""
         validation.string("namespace", namespace)
-        (row,) = self._settled("SELECT memfw.baseline(%s, %s)", namespace, self.tenant)
+        (row,) = self._settled(queries.BASELINE, namespace, self.tenant)
         return dict(row["baseline"])
 
     def resolve(self, id: Id) -> str:
         prefix = str(id).lower()
         if not _PREFIX.fullmatch(prefix):
             raise NotFound(f"{str(id)!r:.60} is not the start of an id")
-        query = "SELECT * FROM memfw.starting(%s, %s) id"
         found = [
-            validation.memory_id(row["id"]) for row in self._settled(query, prefix, self.tenant)
+            validation.memory_id(row["id"])
+            for row in self._settled(queries.IDS_WITH_PREFIX, prefix, self.tenant)
         ]
         if not found:
             raise NotFound(f"no memory's id starts with {prefix}")

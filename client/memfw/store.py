@@ -9,14 +9,14 @@ from uuid import UUID
 
 from psycopg.errors import DeadlockDetected
 
-from memfw._core import receipt, validation
+from memfw._core import queries, receipt, validation
 from memfw._core.client import Client, logger
 from memfw._core.credentials import Credentials, Keyring
-from memfw._core.database import Database, translated
+from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, literal, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.validation import Id
-from memfw.errors import Denied, Unavailable
+from memfw.errors import Denied
 from memfw.results import Hit, Memory, Recall, Withheld
 from memfw.screening import judge, risk
 from memfw_pl.ledger import limits, records
@@ -34,30 +34,6 @@ Memories = list[Memory]
 Writes = list[Json]
 
 _PAGE = 500
-_REMEMBER = """
-    SELECT array_agg(memfw.remember(
-        text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s)::text)
-    FROM json_to_recordset(%s) AS (
-        text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata text, key text, derived_from uuid[])
-"""
-_OUTCOMES = """
-    SELECT array_agg(memfw.outcome(id, outcome, %s)::text)
-    FROM json_to_recordset(%s) AS (id uuid, outcome int)
-"""
-# A request is filed without waiting for the disk, since the commit that settles it flushes both.
-# A crash may take it back until then, and recovery shows in the time that statistics were reset.
-_RECOVERED = "pg_stat_get_bgwriter_stat_reset_time()::text"
-_FILE = f"""
-    SELECT ({{}}) AS requests, {_RECOVERED} AS recovered,
-        set_config('synchronous_commit', 'off', true)
-"""
-# A commit that waits for the disk, and takes no lock: for requests that nobody has settled.
-_FLUSH = """
-    SELECT pg_logical_emit_message(true, 'memfw', ''), set_config('synchronous_commit', 'on', true)
-"""
-_RECALL = "SELECT memfw.recall_evidence(%s, %s, %s, %s, %s::jsonpath, %s, %s)"
-_LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
 
 
 class Store(Client):
@@ -121,7 +97,7 @@ class Store(Client):
         condition = validation.condition(where)
         embedding = literal(self.embedder.embed([query])[0])
         question = query, k, namespace, embedding, condition, bool(suspects)
-        answer, tenant = self._ask(_RECALL, *question, self.tenant)
+        answer, tenant = self._ask(queries.RECALL, *question, self.tenant)
         require_signed(self.embedder, tenant.rules)
         hits, leaves = [], []
         withheld: list[Withheld] = []
@@ -144,7 +120,7 @@ class Store(Client):
     def outcome_many(self, outcomes: Iterable[tuple[Id, int]]) -> Memories:
         """`outcome` for each (id, outcome), in order. If one is invalid, none counts."""
         rows = validation.outcomes(outcomes)
-        return self._submit(_OUTCOMES, rows, [row["id"] for row in rows])
+        return self._submit(queries.OUTCOMES, rows, [row["id"] for row in rows])
 
     def judge_prompt(self, id: Id) -> str:
         """The question to put to a judge about a recallable memory, such as a borderline one."""
@@ -161,16 +137,12 @@ class Store(Client):
         """Record a judge's answer. SAFE clears only a borderline screen; any other quarantines."""
         memory, verdict = validation.memory_id(id), judge.read(answer)
         given = memory, verdict.verdict, verdict.reasoning or None, self.tenant
-        return self._after(
-            [self._database.value("SELECT memfw.judge(%s, %s, %s, %s)", *given)], memory
-        )
+        return self._after([self._database.value(queries.JUDGE, *given)], memory)
 
     def retire(self, id: Id) -> Memory:
         """Hide a memory from recall. Its text and history stay."""
         memory = validation.memory_id(id)
-        return self._after(
-            [self._database.value("SELECT memfw.retire(%s, %s)", memory, self.tenant)], memory
-        )
+        return self._after([self._database.value(queries.RETIRE, memory, self.tenant)], memory)
 
     def list(
         self,
@@ -192,7 +164,7 @@ class Store(Client):
         found: Memories = []
         while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             page = namespace, bool(prefix), key, condition, last, count, self.tenant
-            answer, tenant = self._ask(_LIST, *page, self.tenant)
+            answer, tenant = self._ask(queries.LIST, *page, self.tenant)
             withheld: list[Withheld] = []
             for record, heads in _admitted(answer["records"], tenant, withheld):
                 memory = Memory.of(records.summary(record, heads))
@@ -213,10 +185,10 @@ class Store(Client):
         """The namespaces that start so and hold a recallable memory, as the server lists them."""
         asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
         self._settle_backlog()
-        return [*self._database.value("SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)", *asked)]
+        return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
 
     def _remember(self, writes: Writes) -> Memories:
-        memories = self._submit(_REMEMBER, writes)
+        memories = self._submit(queries.REMEMBER, writes)
         for memory in memories:
             if memory.status == "quarantined" and self._on_quarantine:
                 try:
@@ -234,13 +206,10 @@ class Store(Client):
         """File a request for each row, and return the memories as that leaves them."""
         if not rows:
             return []
-        requests, recovered = self._file(_FILE.format(query), rows)
+        requests = self._file(query, rows)
         settled = self._settle_filed()
         if others := [request for request in requests if request not in settled.requests]:
-            if not self._wait(others):
-                self._database.value(_FLUSH)
-            if self._database.value(f"SELECT {_RECOVERED}") != recovered:
-                raise Unavailable("the server has restarted, and may have lost the request")
+            self._wait(others)
             settled = Settled()  # another housekeeper has had a hand in them
         ids = about or requests
         known = {id: Memory.of(summary) for id in ids if (summary := settled.memories.get(id))}
@@ -248,19 +217,15 @@ class Store(Client):
         known |= zip(unknown, self._get(unknown), strict=True)
         return [known[id] for id in ids]
 
-    def _file(self, query: str, rows: Writes) -> tuple[Ids, str]:
+    def _file(self, query: str, rows: Writes) -> Ids:
         pages = [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
         with self._database.connection() as connection:
             while True:
                 # Two batches with the same rows in another order deadlock, and one of them wins.
                 together = connection.transaction() if len(pages) > 1 else nullcontext()
                 with suppress(DeadlockDetected), together:
-                    filed = [
-                        row
-                        for page in pages
-                        for row in connection.execute(query, [self.tenant, page])
-                    ]
-                    return [id for row in filed for id in row["requests"]], filed[0]["recovered"]
+                    filed = (value(connection, query, self.tenant, page) for page in pages)
+                    return [id for ids in filed for id in ids]
 
 
 def _admitted(

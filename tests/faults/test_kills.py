@@ -198,12 +198,12 @@ def test_a_pending_write_survives_a_crash(home, new_tenant):
     assert tenant.connect().get(memory.id).status == "stored"
 
 
-def test_an_outcome_that_a_crash_took_back_is_not_acknowledged(home, new_tenant, monkeypatch):
+def test_an_outcome_survives_a_crash_while_it_waits(home, new_tenant, monkeypatch):
     tenant = new_tenant(None)
     with memfw.connect(credentials=tenant.folder) as settling:
         memory = settling.remember("The parcel arrived.")
-    store = tenant.connect_alone()
+    store = tenant.connect_alone(timeout=0)
     crash, wait = crash_with_the_log_unwritten(home), store._wait
     monkeypatch.setattr(store, "_wait", lambda requests: crash() or wait(requests))
-    with pytest.raises(memfw.Unavailable, match="restarted"):
-        store.outcome(memory.id, +1)
+    store.outcome(memory.id, +1)
+    assert tenant.connect().get(memory.id).weight == 1.165

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from memfw._core import validation
+from memfw._core import queries, validation
 from memfw._core.credentials import Credentials
 from memfw._core.database import Database, translated
 from memfw._core.housekeeping import LocalHousekeeper, Settled
@@ -49,7 +49,7 @@ class Client:
     def history(self, id: Id) -> list[Event]:
         """Every entry about a memory, oldest first, checked link by link."""
         memory = validation.memory_id(id)
-        answer, tenant = self._ask("SELECT memfw.history_evidence(%s, %s)", memory, self.tenant)
+        answer, tenant = self._ask(queries.HISTORY, memory, self.tenant)
         if not answer["entries"]:
             self.get(memory)  # fails unless the write is still waiting
         with translated():
@@ -71,7 +71,7 @@ class Client:
 
     def status(self) -> Json:
         """Totals, and the housekeeper's backlog, as the server counts them."""
-        return dict(self._database.value("SELECT memfw.status(%s)", self.tenant))
+        return dict(self._database.value(queries.STATUS, self.tenant))
 
     def export(self) -> Iterator[str]:
         """The lines that `memfw-verify` reads. An application's leave out quarantined content."""
@@ -87,8 +87,7 @@ class Client:
         if checkpoint is None:
             with suppress(Tampered):  # the report will say what is wrong
                 self._chain()  # a standby that lags would look rolled back, so wait for it
-        query = "SELECT to_json(memfw.verify(%s, %s, %s))"
-        result = self._database.value(query, self.root_key, kept, self.tenant)
+        result = self._database.value(queries.VERIFY, self.root_key, kept, self.tenant)
         if result["ok"]:
             # A superuser can replace the SQL verifier, so its yes is not enough.
             audit = Audit(self._log_verifier.pinned, kept, partial=True)
@@ -153,7 +152,7 @@ class Client:
         found: dict[str, Memory] = {}
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            answer, tenant = self._ask("SELECT memfw.evidence(%s::uuid[], %s)", page, self.tenant)
+            answer, tenant = self._ask(queries.EVIDENCE, page, self.tenant)
             with translated():
                 for record in answer["records"]:
                     heads = records.check_evidence(record, tenant)
@@ -179,8 +178,7 @@ class Client:
 
     def _unsettled(self, requests: list[str]) -> dict[str, str | None]:
         """Why each request that still waits last failed, if it has."""
-        query = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], %s)"
-        rows = self._database.rows(query, requests, self.tenant)
+        rows = self._database.rows(queries.UNSETTLED, requests, self.tenant)
         for row in rows:
             if row["refusal"] in ("bad_transition", "bad_order"):
                 raise InvalidInput(row["failure"])
@@ -196,6 +194,5 @@ class Client:
 
     def _export(self) -> Iterator[str]:
         with self._database.connection() as connection:
-            query = "SELECT memfw.export(%s) AS line"
-            for row in connection.cursor().stream(query, [self.tenant], size=200):
+            for row in connection.cursor().stream(queries.EXPORT, [self.tenant], size=200):
                 yield row["line"]

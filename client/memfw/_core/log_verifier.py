@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from memfw._core import queries
 from memfw._core.credentials import Credentials
 from memfw._core.database import Connection, Database, value
 from memfw._core.paths import home, locked, private_folder, write_private
@@ -49,8 +50,7 @@ class LogVerifier:
 
     def describe(self, database: Database) -> tuple[Json, Tenant]:
         """The log's size, root and checkpoint, with the tenant's keys and policy."""
-        query = "SELECT json_build_object('log', memfw.log(%s))"
-        answer, tenant = self.ask(database, query, self.pinned.name)
+        answer, tenant = self.ask(database, queries.DESCRIBE_LOG, self.pinned.name)
         return answer["log"], tenant
 
     def check(
@@ -81,7 +81,7 @@ class LogVerifier:
         """The keys and policy that follow from the pinned root key."""
         tenant = self._tenant
         if tenant.head is None or tenant.head.hash != log["last_order"]:
-            orders = connection.execute("SELECT * FROM memfw.orders(%s)", [tenant.name])
+            orders = connection.execute(queries.ORDERS, [tenant.name])
             tenant = self._tenant = self.pinned.follow(orders)
         return tenant
 
@@ -94,8 +94,9 @@ class LogVerifier:
         return (published.generation, int(log["size"])) < earlier.age
 
     def _require_prefix(self, connection: Connection, checkpoint: Checkpoint, log: Json) -> None:
-        query = "SELECT memfw.consistency_proof(%s, %s, %s)"
-        proof = value(connection, query, checkpoint.size, log["size"], checkpoint.tenant)
+        proof = value(
+            connection, queries.CONSISTENCY_PROOF, checkpoint.size, log["size"], checkpoint.tenant
+        )
         root = bytes.fromhex(log["root"])
         require(
             merkle.check_consistency(proof, checkpoint.size, checkpoint.root, log["size"], root),

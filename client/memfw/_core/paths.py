@@ -2,26 +2,19 @@
 
 import fcntl
 import os
-import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import platformdirs
+
 
 def home() -> Path:
     """The folder with this account's store, keys and kept checkpoints."""
-    folder = os.environ.get("MEMFW_HOME") or _data_folder()
+    folder = os.environ.get("MEMFW_HOME") or platformdirs.user_data_dir("memfw")
     return Path(folder).expanduser().resolve()
-
-
-def _data_folder() -> str:
-    # The usual answer, without an import that would be a tenth of a quick scan's time.
-    if sys.platform == "linux" and "XDG_DATA_HOME" not in os.environ:
-        return "~/.local/share/memfw"
-    import platformdirs
-
-    return platformdirs.user_data_dir("memfw")
 
 
 def private_folder(folder: Path) -> Path:
@@ -35,8 +28,6 @@ def private_folder(folder: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that only its owner can read. Once whole, it replaces `path` in one durable step."""
-    import tempfile  # Slow to load, and a quick scan writes nothing.
-
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:

@@ -24,8 +24,8 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
     """Check every entry and memory against the root key. Exits 1 if anything fails."""
     if click.get_current_context().args:
         raise click.UsageError("this checks the store: for an export, run memfw-verify")
-    with open_any(tenant) as session:
-        report = session.verify(checkpoint.read(4096) if checkpoint else None)
+    with open_any(tenant) as client:
+        report = client.verify(checkpoint.read(4096) if checkpoint else None)
     if as_json:
         emit(report)
     elif report.ok:
@@ -47,8 +47,8 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
 @options.as_json
 def export(file: Path, tenant: str | None, as_json: bool) -> None:
     """Write the ledger and its content to FILE, for memfw-verify. "-" is standard output."""
-    with open_any(tenant) as session:
-        lines = (f"{line}\n".encode() for line in session.export())
+    with open_any(tenant) as client:
+        lines = (f"{line}\n".encode() for line in client.export())
         if str(file) == "-":
             sys.stdout.buffer.writelines(lines)
             return
@@ -56,14 +56,14 @@ def export(file: Path, tenant: str | None, as_json: bool) -> None:
         with file.open("wb") if is_stream else replacing(file.resolve()) as output:
             output.writelines(lines)
     if as_json:
-        emit({"file": file, "tenant": session.tenant, "root_key": session.root_key})
+        emit({"file": file, "tenant": client.tenant, "root_key": client.root_key})
     else:
-        click.echo(f"Exported tenant {session.tenant} to {plain(file)}")
+        click.echo(f"Exported tenant {client.tenant} to {plain(file)}")
 
 
 @click.command()
 @options.tenant
 def checkpoint(tenant: str | None) -> None:
     """Print the newest signed checkpoint. Keep it elsewhere to expose a rollback."""
-    with open_any(tenant) as session:
-        sys.stdout.buffer.write(session.checkpoint().encode())
+    with open_any(tenant) as client:
+        sys.stdout.buffer.write(client.checkpoint().encode())

@@ -73,8 +73,8 @@ def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None, as_json:
     if judge or no_judges:
         with connect_owner(tenant=tenant) as owner:
             owner.set_judges(() if no_judges else judge)
-    with open_any(tenant) as session:
-        rules = session.policy()
+    with open_any(tenant) as client:
+        rules = client.policy()
     if as_json:
         emit(rules)
         return

@@ -33,8 +33,8 @@ def print_public(tenant: str | None) -> None:
 @options.as_json
 def list_keys(tenant: str | None, as_json: bool) -> None:
     """List every key that the tenant has had."""
-    with open_any(tenant) as session:
-        keys = session.list_keys()
+    with open_any(tenant) as client:
+        keys = client.list_keys()
     if as_json:
         emit([each._asdict() for each in keys])
         return

@@ -19,9 +19,9 @@ def status(tenant: str | None, as_json: bool) -> None:
     mention_stray_file()
     profile = Profile(tenant=tenant)
     # With no housekeeper of its own, so that looking at the backlog does not work it off.
-    with open_client(profile, ANYONE, Reviewer, settles=False) as session:
-        found = session.status()
-        riskiest = session.riskiest() if profile.files.keys() & REVIEWERS else []
+    with open_client(profile, ANYONE, Reviewer, settles=False) as client:
+        found = client.status()
+        riskiest = client.riskiest() if profile.files.keys() & REVIEWERS else []
     # A verdict can change a score after the screen that they were chosen by.
     riskiest = sorted((case for case in riskiest if case.score), key=lambda case: -case.score)
     if as_json:

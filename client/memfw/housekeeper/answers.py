@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
+from memfw._core import queries
 from memfw.housekeeper import containment
 from memfw.housekeeper.scoring import Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
@@ -113,8 +114,7 @@ def _supersede(log: Sequencer) -> None:
     if not memories:
         return
     log.flush()
-    query = "SELECT memory::text, successor::text FROM memfw.superseded(%s::uuid[], %s)"
-    pairs = log.connection.execute(query, [memories, log.tenant.name]).fetchall()
+    pairs = log.connection.execute(queries.SUPERSEDED, [memories, log.tenant.name]).fetchall()
     log.load(memory for pair in pairs for memory in pair.values())
     for pair in pairs:
         # An altered memory is withheld anyway, and must not block its own correction.
@@ -123,6 +123,4 @@ def _supersede(log: Sequencer) -> None:
 
 
 def _dismiss(log: Sequencer, *requests: str) -> None:
-    log.connection.execute(
-        "SELECT memfw.dismiss(%s::uuid[], %s)", [list(requests), log.tenant.name]
-    )
+    log.connection.execute(queries.DISMISS, [list(requests), log.tenant.name])

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from memfw._core import queries
 from memfw._core.database import Database
 from memfw.housekeeper.sequencer import Request
 from memfw.models.embedders import minilm
@@ -80,8 +81,9 @@ class ClusterCheck:
             }
             for each in self._new.values()
         ]
-        query = "SELECT id::text, namespace, key, trust, text FROM memfw.same_openings(%s, %s, %s)"
-        rows = database.rows(query, json.dumps(asked), _SIDE, tenant) if asked else []
+        rows = (
+            database.rows(queries.SAME_OPENINGS, json.dumps(asked), _SIDE, tenant) if asked else []
+        )
         stored = (Passage(**row) for row in rows if row["id"] not in self._new)
         self._known = sorted(stored, key=_PLACE)
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from memfw._core import queries
 from memfw.housekeeper.sequencer import Request, Sequencer
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import QUARANTINED, label_of
@@ -34,8 +35,10 @@ def follow_labels(log: Sequencer) -> None:
 
 def _lineage(log: Sequencer, memories: list[str], source: str | None) -> list[str]:
     log.flush()
-    query = "SELECT id::text FROM memfw.lineage(%s::uuid[], %s, %s)"
-    return [row["id"] for row in log.connection.execute(query, [memories, source, log.tenant.name])]
+    return [
+        row["id"]
+        for row in log.connection.execute(queries.LINEAGE, [memories, source, log.tenant.name])
+    ]
 
 
 def _review(log: Sequencer, lineage: list[str], by: str | None) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from psycopg import Rollback
 
+from memfw._core import queries
 from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Connection, Database, translated
 from memfw._core.embedding import Embedder
@@ -26,11 +27,6 @@ logger = logging.getLogger("memfw")
 
 BATCH = 256
 CHECKPOINT_DELAY = 1.0
-
-_QUEUE = """
-    SELECT id::text, kind, memory::text, login, body, note, number, newest FROM memfw.queue(%s, %s)
-"""
-_LOCK = "SELECT waiting::text[], log, records FROM memfw.lock(%s::uuid[], %s::uuid[], %s)"
 
 
 class Housekeeper:
@@ -70,10 +66,9 @@ class Housekeeper:
 
     def reembed(self, count: int = BATCH) -> int:
         """Bring some memories to the policy's embedder, and say how many."""
-        query = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"
         with self._settling:
             asked = count, self._unfit, self.tenant, self.tenant
-            found, tenant = self._log_verifier.ask(self.database, query, *asked)
+            found, tenant = self._log_verifier.ask(self.database, queries.OUTDATED, *asked)
             self._may_be_outdated = bool(found["records"])
             self._unfit += [each["id"] for each in found["records"] if "fault" in each]
             texts = {r["id"]: r["content"]["text"] for r in found["records"] if "fault" not in r}
@@ -110,8 +105,7 @@ class Housekeeper:
                 if published.age < (log.tenant.generation, log.tree.size):
                     checkpoint = sign_checkpoint(self._keyring, log.tenant, log.tree)
                     self._log_verifier.keep(checkpoint)
-                    query = "SELECT memfw.publish(%s, %s)"
-                    connection.execute(query, [checkpoint.note, self.tenant])
+                    connection.execute(queries.PUBLISH, [checkpoint.note, self.tenant])
             self._owes_checkpoint = False
 
     def resume(self) -> None:
@@ -129,7 +123,7 @@ class Housekeeper:
         return self._log_verifier.describe(self.database)[1].rules
 
     def _queue(self, count: int) -> list[Request]:
-        return [Request(**row) for row in self.database.rows(_QUEUE, count, self.tenant)]
+        return [Request(**row) for row in self.database.rows(queries.QUEUE, count, self.tenant)]
 
     def _settle(self, requests: list[Request], settled: Settled) -> int:
         """Returns how many, from the first on, are now settled or put off."""
@@ -193,7 +187,7 @@ class Housekeeper:
         with connection.transaction():
             ids = [request.id for request in requests]
             memories = list({memory for request in requests for memory in needs(request)})
-            (row,) = connection.execute(_LOCK, [ids, memories, self.tenant])
+            (row,) = connection.execute(queries.LOCK_LOG, [ids, memories, self.tenant])
             log = row["log"]
             tenant = self._log_verifier.check(
                 connection, log, None if restoring else kept, replays=True
@@ -228,8 +222,7 @@ class Housekeeper:
         refusal = failure.reason if isinstance(failure, Tampered) else None
         # Another library's message might quote the text, and any login can read this.
         told = str(failure) if isinstance(failure, Error | NotReady) else type(failure).__name__
-        query = "SELECT memfw.put_off(%s, %s, %s, %s)"
-        self.database.value(query, request.id, told, refusal, self.tenant)
+        self.database.value(queries.DEFER, request.id, told, refusal, self.tenant)
         logger.info("request %s was %s: %r", request.id, refusal or "put off", failure)
 
     def _checkpoint_soon(self) -> None:

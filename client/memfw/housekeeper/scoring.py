@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from memfw._core import queries
 from memfw._core.database import Database
 from memfw._core.embedding import Embedder, Vectors, halves, literal, require_signed
 from memfw.housekeeper import learning
@@ -24,15 +25,6 @@ from memfw_pl.screen.text import screened_text
 
 # In one batch. Past this it is an import of something new, and the first few stand for it.
 MAX_ALARMS = 3
-
-_SCREEN = """
-    SELECT w.id, s.patterns, s.similarity,
-        memfw.anomalies(w.text, w.source, w.trust, w.namespace, w.embedding, %s)
-    FROM json_to_recordset(%s) AS w (
-        id text, text text, source text, trust text, namespace text, embedding text,
-        screened text, windows text[]
-    ), memfw.screen(w.screened, w.windows, %s) s
-"""
 
 
 @dataclass
@@ -95,18 +87,18 @@ class Models:
             found[write.id] = Measured(vectors)
             told = {"id": write.id, "screened": screened, "windows": _literals(reading.vectors)}
             asked.append(write.body | told | {"embedding": vector_literal(vectors["vectors"][0])})
-        for row in self.database.rows(_SCREEN, self.tenant, json.dumps(asked), self.tenant):
+        for row in self.database.rows(queries.SCREEN, self.tenant, json.dumps(asked), self.tenant):
             measured, reading = found[row["id"]], readings[row.pop("id")]
             measured.anomalies = row.pop("anomalies")
             measured.scores = row | {"classifier": max(reading.scores), "model": reading.model}
             if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
-                query = "SELECT memfw.approved_at(%s, %s)"
-                measured.approved_at = self.database.value(query, _literals(flagged), self.tenant)
+                measured.approved_at = self.database.value(
+                    queries.APPROVED_AT, _literals(flagged), self.tenant
+                )
         return found
 
     def _review(self, request: Request) -> Measured:
-        query = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
-        content = self.database.value(query, request.memory, self.tenant)
+        content = self.database.value(queries.CONTENT, request.memory, self.tenant)
         if not content:
             return Measured(None)  # the sequencer will say why
         vectors = learning.lesson(read(screened_text(content)), request.body["label"])

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from memfw._core import queries
 from memfw._core.credentials import Keyring
 from memfw._core.database import Connection, value
 from memfw_pl.ledger import admission, records
@@ -19,13 +20,6 @@ from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
-
-_INSERT = """
-    INSERT INTO memfw.ledger
-    SELECT %s, body, decode(signature, 'hex'), decode(transition, 'hex'), request, attachment
-    FROM json_to_recordset(%s)
-        AS (body text, signature text, transition text, request uuid, attachment json)
-"""
 
 
 class Request(NamedTuple):
@@ -67,8 +61,7 @@ class Sequencer:
     def load(self, memories: Iterable[str]) -> None:
         """Fetch in one query what `heads` will be asked for."""
         if wanted := list(set(memories) - self._records.keys() - self._heads.keys()):
-            query = "SELECT memfw.evidence(%s::uuid[], %s)"
-            found = value(self.connection, query, wanted, self.tenant.name)["records"]
+            found = value(self.connection, queries.EVIDENCE, wanted, self.tenant.name)["records"]
             self._records |= dict.fromkeys(wanted) | {record["id"]: record for record in found}
 
     def adopt(self, rows: Iterable[Json]) -> None:
@@ -118,8 +111,11 @@ class Sequencer:
 
     @functools.cached_property
     def distrusted(self) -> set[str]:
-        query = "SELECT memfw.order_notes(%s)"
-        notes = value(self.connection, query, self.tenant.name) if self.tenant.distrusts else []
+        notes = (
+            value(self.connection, queries.ORDER_NOTES, self.tenant.name)
+            if self.tenant.distrusts
+            else []
+        )
         return self.tenant.distrusted(notes)
 
     def knows(self, memory: str) -> bool:
@@ -173,7 +169,7 @@ class Sequencer:
 
     def flush(self) -> None:
         if self._rows:
-            self.connection.execute(_INSERT, [self.tenant.name, json.dumps(self._rows)])
+            self.connection.execute(queries.APPEND, [self.tenant.name, json.dumps(self._rows)])
             self._rows = []
 
     def _sign(
@@ -214,13 +210,14 @@ def catch_up(connection: Connection, tenant: Tenant, known: Tree, log: Json) -> 
     published = Checkpoint.parse(log["checkpoint"], tenant.name)
     if published.size > tree.size:
         published.require_signed(tenant)
-        subtrees = value(connection, "SELECT memfw.subtrees(%s, %s)", published.size, tenant.name)
+        subtrees = value(connection, queries.SUBTREES, published.size, tenant.name)
         require(len(subtrees) == published.size.bit_count(), "fork", "the Merkle nodes are wrong")
         tree = Tree(published.size, subtrees)
         published.require_root(tree.root)
     if tree.size < log["size"]:
-        query = "SELECT * FROM memfw.tail(%s, %s, %s)"
-        for signed in connection.execute(query, [tree.size, log["size"], tenant.name]):
+        for signed in connection.execute(
+            queries.ENTRIES_BETWEEN, [tree.size, log["size"], tenant.name]
+        ):
             entry = Entry.parse(signed["body"])
             require(entry.index == tree.size, "log_gap", f"entry {tree.size} is missing")
             tenant.require_signed(entry, signed["signature"])

@@ -9,6 +9,7 @@ from time import monotonic
 import psycopg
 from psycopg import sql
 
+from memfw._core import queries
 from memfw._core.database import Connection, open_connection, value
 from memfw.errors import Error
 from memfw.housekeeper.keeper import CHECKPOINT_DELAY, Housekeeper
@@ -122,7 +123,7 @@ class Service:
 
 def _waiting(keeper: Housekeeper) -> bool:
     """Whether any request is left, such as one to be tried again."""
-    return bool(keeper.database.value("SELECT memfw.log(%s) -> 'waiting'", keeper.tenant))
+    return bool(keeper.database.value(queries.WAITING, keeper.tenant))
 
 
 class _Listener:
@@ -141,7 +142,7 @@ class _Listener:
             return
         connection = self._connection = self._connection or open_connection(keeper.database.dsn())
         with keeper.database.connection() as own:
-            channel = value(own, "SELECT memfw.channel('requests', %s)", keeper.tenant)
+            channel = value(own, queries.CHANNEL, keeper.tenant)
             database = _reached(own)
         try:
             self._heard[name] = database is not None and database == _reached(connection)
@@ -179,10 +180,5 @@ class _Listener:
 
 def _reached(connection: Connection) -> str | None:
     """Names the database. None through a pooler, which may drop notifications."""
-    # A pooler greets its client with a process id of its own making.
-    query = """
-        SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()
-        WHERE pg_backend_pid()::bigint = %s
-    """
-    reached: str | None = value(connection, query, connection.info.backend_pid)
+    reached: str | None = value(connection, queries.DATABASE_NAME, connection.info.backend_pid)
     return reached

@@ -1,0 +1,111 @@
+"""Every statement that a tenant's logins send. Values travel as parameters."""
+
+# Any role
+
+HISTORY = "SELECT memfw.history_evidence(%s, %s)"
+STATUS = "SELECT memfw.status(%s)"
+VERIFY = "SELECT to_json(memfw.verify(%s, %s, %s))"
+EVIDENCE = "SELECT memfw.evidence(%s::uuid[], %s)"
+UNSETTLED = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], %s)"
+EXPORT = "SELECT memfw.export(%s) AS line"
+DESCRIBE_LOG = "SELECT json_build_object('log', memfw.log(%s))"
+ORDERS = "SELECT * FROM memfw.orders(%s)"
+CONSISTENCY_PROOF = "SELECT memfw.consistency_proof(%s, %s, %s)"
+TENANT = "SELECT memfw.tenant(%s)"
+IS_STANDBY = "SELECT pg_is_in_recovery()"
+
+# An application
+
+# A caller who is told `pending` counts on the request, whatever the login's own setting.
+_DURABLY = """set_config(
+    'synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true)"""
+REMEMBER = f"""
+    SELECT array_agg(memfw.remember(
+        text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s)::text),
+        {_DURABLY}
+    FROM json_to_recordset(%s) AS (
+        text text, source text, trust text, namespace text, session text, at timestamptz,
+        metadata text, key text, derived_from uuid[])
+"""
+OUTCOMES = f"""
+    SELECT array_agg(memfw.outcome(id, outcome, %s)::text), {_DURABLY}
+    FROM json_to_recordset(%s) AS (id uuid, outcome int)
+"""
+RECALL = "SELECT memfw.recall_evidence(%s, %s, %s, %s, %s::jsonpath, %s, %s)"
+LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
+JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
+RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"
+LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
+
+# A reviewer
+
+# One statement, so that a memory, its history and its decision come from one snapshot.
+DOSSIERS = """
+    SELECT json_build_object(
+        'log', memfw.log(tenant), 'evidence', memfw.evidence(ids, tenant), 'about', (
+            SELECT json_object_agg(id, json_build_object(
+                'decision', memfw.decision(id, tenant),
+                'entries', memfw.history_evidence(id, tenant) -> 'entries'))
+            FROM unnest(ids) id))
+    FROM (VALUES (%s::uuid[], %s::text)) asked (ids, tenant)
+"""
+QUARANTINE = "SELECT id FROM memfw.quarantine(%s, %s, %s, %s, %s, %s, %s)"
+RECENT = "SELECT * FROM memfw.recent(%s, %s, %s, %s) id"
+SCREENS = "SELECT id, screen FROM memfw.quarantine(count => NULL, tenant => %s)"
+REVIEW = "SELECT memfw.review(id, %s, %s, %s) FROM unnest(%s::uuid[]) id"
+REACH = "SELECT * FROM memfw.lineage('{}', %s, %s)"
+DISTRUST = "SELECT memfw.distrust(%s, %s, %s)"
+DISTRUST_NOTES = "SELECT json_build_object('log', memfw.log(%s), 'notes', memfw.order_notes(%s))"
+BASELINE = "SELECT memfw.baseline(%s, %s)"
+IDS_WITH_PREFIX = "SELECT * FROM memfw.starting(%s, %s) id"
+
+# The owner
+
+SUBMIT_ORDERS = """
+    SELECT array_agg(memfw.submit_order(signed, %s)::text) FROM jsonb_array_elements(%s) signed
+"""
+REFUSED = """
+    SELECT ARRAY(SELECT id::text FROM memfw.unsettled(%s::uuid[], %s) WHERE refusal IS NOT NULL)
+"""
+LOG = "SELECT memfw.log(%s)"
+MEMBERS = "SELECT memfw.members(%s, %s)::text[]"
+
+# The housekeeper
+
+QUEUE = """
+    SELECT id::text, kind, memory::text, login, body, note, number, newest FROM memfw.queue(%s, %s)
+"""
+LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock(%s::uuid[], %s::uuid[], %s)"
+OUTDATED = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"
+PUBLISH = "SELECT memfw.publish(%s, %s)"
+DEFER = "SELECT memfw.put_off(%s, %s, %s, %s)"
+APPEND = """
+    INSERT INTO memfw.ledger
+    SELECT %s, body, decode(signature, 'hex'), decode(transition, 'hex'), request, attachment
+    FROM json_to_recordset(%s)
+        AS (body text, signature text, transition text, request uuid, attachment json)
+"""
+ORDER_NOTES = "SELECT memfw.order_notes(%s)"
+SUBTREES = "SELECT memfw.subtrees(%s, %s)"
+ENTRIES_BETWEEN = "SELECT * FROM memfw.tail(%s, %s, %s)"
+SCREEN = """
+    SELECT w.id, s.patterns, s.similarity,
+        memfw.anomalies(w.text, w.source, w.trust, w.namespace, w.embedding, %s)
+    FROM json_to_recordset(%s) AS w (
+        id text, text text, source text, trust text, namespace text, embedding text,
+        screened text, windows text[]
+    ), memfw.screen(w.screened, w.windows, %s) s
+"""
+APPROVED_AT = "SELECT memfw.approved_at(%s, %s)"
+CONTENT = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
+SAME_OPENINGS = "SELECT id::text, namespace, key, trust, text FROM memfw.same_openings(%s, %s, %s)"
+SUPERSEDED = "SELECT memory::text, successor::text FROM memfw.superseded(%s::uuid[], %s)"
+DISMISS = "SELECT memfw.dismiss(%s::uuid[], %s)"
+LINEAGE = "SELECT id::text FROM memfw.lineage(%s::uuid[], %s, %s)"
+WAITING = "SELECT memfw.log(%s) -> 'waiting'"
+CHANNEL = "SELECT memfw.channel('requests', %s)"
+# A pooler greets its client with a process id of its own making.
+DATABASE_NAME = """
+    SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()
+    WHERE pg_backend_pid()::bigint = %s
+"""
