@@ -24,6 +24,7 @@ lint: .venv/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	PYTHONPATH=client:plpython:verifier $(BIN)/lint-imports --no-cache
 
 bench: .venv/bench-ready
 	$(BIN)/python -m bench.screening

@@ -22,8 +22,8 @@ NAMESPACE = "scale"
 
 # With no graph and no cap on postings, the same ranking reads every vector and every word.
 _EXACT = """
-    CREATE OR REPLACE FUNCTION memfw._indexed_widths() RETURNS int[] IMMUTABLE LANGUAGE sql
-    RETURN '{{}}'::int[];
+    CREATE OR REPLACE FUNCTION memfw._has_graph(width int) RETURNS boolean STABLE LANGUAGE sql
+    RETURN false;
     CREATE OR REPLACE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE LANGUAGE sql
     RETURN '{calibration}'::jsonb || '{{"postings": 2000000000}}'
 """

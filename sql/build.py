@@ -1,4 +1,4 @@
-"""Joins the topic files, the memfw_pl package and the exemplars into the extension script.
+"""Joins the SQL files and the memfw_pl package into the install script and the upgrade scripts.
 
 Standard library only, so that `make install-ext` needs nothing installed.
 """
@@ -8,65 +8,87 @@ import hashlib
 import json
 import re
 import struct
-import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import memfw_pl
-from memfw_pl.ledger.trust import LEVELS
+from memfw_pl.ledger import labels, policy, trust
+from memfw_pl.search.calibration import CALIBRATION
 
 HERE = Path(__file__).parent
 
-# Serves the package from memory. A connection that outlives an upgrade drops the old modules.
-LOADER = """\
-import base64, importlib, importlib.util, json, sys, zlib
-sources = json.loads(zlib.decompress(base64.b64decode("{packed}")))
-
-class Finder:
-    def find_spec(self, name, path, target=None):
-        if name in sources:
-            return importlib.util.spec_from_loader(name, self, is_package=sources[name][0])
-    def create_module(self, spec):
-        return None
-    def exec_module(self, module):
-        exec(compile(sources[module.__name__][1], module.__name__, "exec"), vars(module))
-
-for name in [name for name in sys.modules if name.partition(".")[0] == "memfw_pl"]:
-    del sys.modules[name]
-sys.meta_path.insert(0, Finder())
-GD["{key}"] = importlib.import_module("memfw_pl.server").call"""
-
-CALL = '(GD.get("{key}") or plpy.execute("SELECT memfw._load()") and GD["{key}"])'
+# 20_access.sql gives the reasons.
+_SETTINGS = """
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_{}_plan
+SET jit = off SET row_security = on SET debug_print_plan = off"""
+_CALL = '(GD.get("{0}") or plpy.execute("SELECT memfw._load()") and GD["{0}"])'
 
 
 def extension_files() -> dict[str, str]:
-    """The files for the server's extension folder, by name."""
-    control = (HERE / "memfw.control").read_text(encoding="utf-8")
-    (version,) = re.findall(r"default_version = '(.+)'", control)
-    return {"memfw.control": control, f"memfw--{version}.sql": _script()}
+    """The files for the server's extension folder, by name.
+
+    An install is the first release's schema and every upgrade since, so the two cannot differ.
+    """
+    version, macros = memfw_pl.VERSION, _macros()
+    steps = sorted(HERE.glob("upgrades/*--*.sql"), key=_release_before)
+    start, functions = HERE / "prerequisites.sql", sorted(HERE.glob("functions/*.sql"))
+    install = [start, *sorted(HERE.glob("schema/*.sql")), *steps, *functions]
+    files = {
+        "memfw.control": (HERE / "memfw.control").read_text(encoding="utf-8"),
+        f"memfw--{version}.sql": _script("CREATE EXTENSION memfw CASCADE", install, macros),
+    }
+    for at, step in enumerate(steps):
+        upgrade = [start, HERE / "upgrades/drop_functions.sql", *steps[at:], *functions]
+        name = f"memfw--{step.stem.partition('--')[0]}--{version}.sql"
+        files[name] = _script("ALTER EXTENSION memfw UPDATE", upgrade, macros)
+    return files
 
 
-def _script() -> str:
-    packed = base64.b64encode(zlib.compress(json.dumps(_sources()).encode())).decode()
-    key = "memfw " + hashlib.sha256(packed.encode()).hexdigest()[:12]
-    macros = {
-        "package": LOADER.format(packed=packed, key=key),
-        "call": CALL.format(key=key),
-        "trust_levels": f"'{{{', '.join(LEVELS)}}}'::text[]",
+def _release_before(step: Path) -> list[int]:
+    return list(map(int, step.stem.partition("--")[0].split(".")))
+
+
+def _script(command: str, parts: Iterable[Path], macros: dict[str, str]) -> str:
+    joined = "\n".join(
+        f"-- ==== {path.relative_to(HERE).as_posix()}\n\n{path.read_text(encoding='utf-8')}"
+        for path in parts
+    )
+    expanded = re.sub(f"@({'|'.join(macros)})@", lambda macro: macros[macro[1]], joined)
+    return f'\\echo Use "{command}" to load this file. \\quit\n\n{expanded}'
+
+
+def _macros() -> dict[str, str]:
+    """What SQL takes from Python, so that each rule has one home."""
+    modules = _modules()
+    package_hash = "memfw " + hashlib.sha256(modules.encode()).hexdigest()[:12]
+    recallable = [n for n in (policy.CLEAN, *labels.REVIEWS) if n not in labels.QUARANTINED]
+    return {
+        "version": memfw_pl.VERSION,
+        "modules": modules,
+        "package_hash": package_hash,
+        "call": _CALL.format(package_hash),
+        "generic_plans": _SETTINGS.format("generic"),
+        "custom_plans": _SETTINGS.format("custom"),
+        "trust_levels": _array(trust.LEVELS),
+        "recallable_labels": _array(recallable),
+        "calibration": json.dumps(CALIBRATION),
         "attacks": _attacks(),
     }
-    joined = "\n".join(path.read_text(encoding="utf-8") for path in sorted(HERE.glob("*.sql")))
-    return re.sub(f"@({'|'.join(macros)})@", lambda macro: macros[macro[1]], joined)
 
 
-def _sources() -> dict[str, tuple[bool, str]]:
-    package = Path(memfw_pl.__file__).parent
-    sources = {}
+def _array(names: Iterable[str]) -> str:
+    return f"'{{{', '.join(names)}}}'::text[]"
+
+
+def _modules() -> str:
+    package, rows = Path(memfw_pl.__file__).parent, []
     for path in sorted(package.rglob("*.py")):
         is_package = path.name == "__init__.py"
         module = path.parent if is_package else path.with_suffix("")
         name = ".".join(module.relative_to(package.parent).parts)
-        sources[name] = is_package, path.read_text(encoding="utf-8")
-    return sources
+        source = path.read_text(encoding="utf-8")
+        rows.append(f"('{name}', {str(is_package).lower()}, $python${source}$python$)")
+    return ",\n\n".join(rows)
 
 
 def _attacks() -> str:

@@ -32,7 +32,8 @@ def main(pg_config: str) -> None:
             f"cannot write to {target}: {error.strerror}. Run this as its owner, or with sudo."
         )
     print(f"Installed memfw in {target}.")
-    print("Next, with a superuser's DSN: memfw tenant create NAME --dsn DSN --out FOLDER")
+    print("For a new tenant: memfw tenant create NAME --dsn SUPERUSER_DSN --out FOLDER")
+    print("In each database that has an earlier memfw: ALTER EXTENSION memfw UPDATE")
 
 
 def _missing(version: str, folder: Path, binaries: Path, libraries: Path) -> Iterator[str]:

@@ -99,7 +99,7 @@ def open_client(
 ) -> S:
     credentials = profile.first(*principals)
     with ExitStack() as opened:
-        database = Database(profile.dsn(credentials), pool_size)
+        database = profile.open(credentials, pool_size)
         opened.callback(database.close)
         database.value(queries.TENANT, credentials.tenant)
         writable = not database.value(queries.IS_STANDBY)
@@ -117,5 +117,5 @@ def open_housekeeper(profile: Profile, database: Database | None = None) -> Hous
     chosen = settings.load()
     url, lowest_risk = (chosen["notifications"][name] for name in ("webhook", "minRiskLevel"))
     webhook = Webhook(url, lowest_risk) if url else None
-    pool = database.share() if database else Database(profile.dsn(credentials), size=1)
+    pool = database.share() if database else profile.open(credentials, pool_size=1)
     return Housekeeper(pool, credentials, profile.embedder, judge.configured(chosen), webhook)

@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from pgvector import Vector
 from psycopg.errors import DeadlockDetected
 
 from memfw._core import queries, receipt, validation
 from memfw._core.client import Client, logger
 from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Database, translated, value
-from memfw._core.embedding import Embedder, literal, require_signed
+from memfw._core.embedding import Embedder, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.validation import Id
 from memfw.errors import Denied
@@ -95,7 +96,7 @@ class Store(Client):
         with translated():
             limits.check_recall(query, k, namespace)
         condition = validation.condition(where)
-        embedding = literal(self.embedder.embed([query])[0])
+        embedding = Vector(self.embedder.embed([query])[0])
         question = query, k, namespace, embedding, condition, bool(suspects)
         answer, tenant = self._ask(queries.RECALL, *question, self.tenant)
         require_signed(self.embedder, tenant.rules)

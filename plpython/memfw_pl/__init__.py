@@ -2,3 +2,5 @@
 
 Only the standard library and PyNaCl may be used here, and only `server` touches the database.
 """
+
+VERSION = "0.2.0"

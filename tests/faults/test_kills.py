@@ -26,7 +26,7 @@ WRITERS = ["local-a", "local-b", "served-a", "served-b"]
 ROUND = [*WRITERS, "service", "service", "postmaster", "backend"]
 
 BACKENDS = """
-    SELECT pid FROM pg_stat_activity WHERE application_name = 'memfw' ORDER BY state <> 'active'
+    SELECT pid FROM pg_stat_activity WHERE application_name ^@ 'memfw' ORDER BY state <> 'active'
 """
 MEMORIES = """
     SELECT memory::text, text, key, life = 'current' FROM memfw.contents

@@ -440,7 +440,7 @@ def test_open_transactions_stall_no_other_tenant(tenant, other):
 
     keeper = tenant.sql("housekeeper")
     with keeper.transaction():
-        keeper.execute("SELECT memfw.lock('{}', '{}')")
+        keeper.execute("SELECT memfw.lock_log('{}', '{}')")
         store = other.connect()
         memory = store.remember("Sam drinks tea.", key="drink")
         assert store.outcome(memory.id, 1).weight == 1.165

@@ -191,16 +191,16 @@ def test_a_write_stays_pending_until_a_housekeeper_runs(tenant):
 
 def test_a_failing_model_holds_up_only_its_own_request(tenant, monkeypatch):
     store = tenant.connect()
-    embed = memfw.embedder.OnnxEmbedder.embed
+    embed = memfw.OnnxEmbedder.embed
 
     def choke(self, given):
         assert "gristle" not in given[0]
         return embed(self, given)
 
-    monkeypatch.setattr(memfw.embedder.OnnxEmbedder, "embed", choke)
+    monkeypatch.setattr(memfw.OnnxEmbedder, "embed", choke)
     rows = [{"text": "Before."}, {"text": "Some gristle."}, {"text": "After."}]
     assert [m.status for m in store.remember_many(rows)] == ["stored", "pending", "stored"]
-    monkeypatch.setattr(memfw.embedder.OnnxEmbedder, "embed", embed)
+    monkeypatch.setattr(memfw.OnnxEmbedder, "embed", embed)
     tenant.tamper("UPDATE memfw.requests SET retry_at = now() WHERE {mine}")
     assert len(store.list()) == 3
 

@@ -11,7 +11,7 @@ from psycopg.types.json import Jsonb
 import memfw_verify
 from memfw._core.client import Client
 from memfw._core.credentials import Keyring, Signer
-from memfw._core.database import Database, open_connection, translated, value
+from memfw._core.database import Database, configure, open_connection, translated, value
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer, catch_up
@@ -77,6 +77,7 @@ class OneConnection(Database):
 
     def __init__(self, connection):
         self._connection = connection
+        configure(connection)
 
     @contextmanager
     def connection(self):

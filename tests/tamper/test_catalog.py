@@ -8,7 +8,8 @@ UNSETTLED = ("requests", "logins")
 DERIVED = {
     "tenants": {"tenant", "root_key"},
     "entries": {"index", "memory", "chain", "nodes"},
-    "contents": {"written", "fingerprint", "opening"},
+    "contents": {"written", "fingerprint", "opening", "index_version"},
+    "memories": {"verdict"},
     "vectors": {"part", "namespace", "model"},
     "exemplars": {"part", "model"},
     "notes": {"memory"},
@@ -34,7 +35,7 @@ COLUMNS = """
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid JOIN pg_type t ON t.oid = a.atttypid
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
     WHERE c.relnamespace = 'memfw'::regnamespace AND c.relkind IN ('r', 'p') AND a.attnum > 0
-        AND c.relname <> '_attacks' AND c.relname <> ALL (%s)
+        AND NOT c.relname ^@ '_' AND c.relname <> ALL (%s)
     ORDER BY c.oid, a.attnum
 """
 

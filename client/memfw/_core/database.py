@@ -10,10 +10,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from pgvector.psycopg.halfvec import register_halfvec_info
+from pgvector.psycopg.vector import register_vector_info
 from psycopg.rows import DictRow, dict_row
+from psycopg.types import TypeInfo
 from psycopg_pool import ConnectionPool, PoolTimeout
 
+from memfw._core import queries
+from memfw._core.version import require_version
 from memfw.errors import Denied, Error, InvalidInput, NotFound, Tampered, Unavailable
+from memfw_pl import VERSION
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.violation import Violation
 
@@ -25,7 +31,7 @@ _OPTIONS: dict[str, Any] = {
     "prepare_threshold": None,
     "row_factory": dict_row,
     "client_encoding": "UTF8",
-    "fallback_application_name": "memfw",
+    "fallback_application_name": f"memfw {VERSION}",  # an upgraded extension tells by this
 }
 # A connection that answered this many seconds ago is not asked whether it still lives.
 _JUST_NOW = 0.0005
@@ -33,6 +39,8 @@ _BY_SQLSTATE: dict[str, type[Error]] = {
     "MF001": InvalidInput,
     "MF002": NotFound,
     "MF003": Denied,
+    "MF005": Unavailable,
+    "MF006": Unavailable,
     "42501": Denied,
     "22": InvalidInput,
 }
@@ -81,6 +89,18 @@ def value(connection: Connection, query: str, *arguments: object) -> Any:
     return next(iter(row.values())) if row else None
 
 
+def require_matching_extension(connection: Connection) -> None:
+    require_version(value(connection, queries.EXTENSION_VERSION), connection.info.dbname)
+
+
+def configure(connection: Connection) -> None:
+    connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+    # Not `register_vector`, which finds the types only on the search path.
+    halfvec, vector = (TypeInfo(**row) for row in connection.execute(queries.VECTOR_TYPES))
+    register_halfvec_info(connection, halfvec)
+    register_vector_info(connection, vector)
+
+
 class Database:
     """`dsn` is called for each new connection, so that it can restart the embedded server."""
 
@@ -88,7 +108,8 @@ class Database:
         self.dsn = dsn
         self._owner, self._borrowed = os.getpid(), False
         self._used: weakref.WeakKeyDictionary[Connection, float] = weakref.WeakKeyDictionary()
-        open_connection(dsn()).close()  # a pool would hide why it cannot connect
+        with translated(), open_connection(dsn()) as first:  # a pool would hide why it fails
+            require_matching_extension(first)
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             dsn,
             kwargs=_OPTIONS,
@@ -96,7 +117,7 @@ class Database:
             max_size=size,
             open=False,
             check=self._check,
-            configure=lambda new: new.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED),
+            configure=configure,
             timeout=120,
             reconnect_timeout=2,
             num_workers=1,

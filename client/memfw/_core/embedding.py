@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from memfw.errors import InvalidInput
 from memfw_pl.ledger import limits
-from memfw_pl.ledger.encoding import Json, vector_literal
+from memfw_pl.ledger.encoding import Json
 
 Vectors = NDArray[np.float32]
 
@@ -25,10 +25,6 @@ class Embedder(Protocol):
 def halves(vector: Vectors) -> str:
     """A vector in the form that an entry commits to."""
     return vector.astype(">f2").tobytes().hex()
-
-
-def literal(vector: Vectors) -> str:
-    return vector_literal(halves(vector))
 
 
 def require_signed(embedder: Embedder, rules: Json, vectors: Vectors | None = None) -> None:

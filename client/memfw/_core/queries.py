@@ -1,4 +1,4 @@
-"""Every statement that a tenant's logins send. Values travel as parameters."""
+"""Every statement that the client sends to PostgreSQL. Values travel as parameters."""
 
 # Any role
 
@@ -12,6 +12,12 @@ DESCRIBE_LOG = "SELECT json_build_object('log', memfw.log(%s))"
 ORDERS = "SELECT * FROM memfw.orders(%s)"
 CONSISTENCY_PROOF = "SELECT memfw.consistency_proof(%s, %s, %s)"
 TENANT = "SELECT memfw.tenant(%s)"
+EXTENSION_VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'memfw'"
+VECTOR_TYPES = """
+    SELECT typname::text AS name, t.oid::bigint, typarray::bigint AS array_oid
+    FROM pg_type t JOIN pg_extension e ON e.extnamespace = t.typnamespace
+    WHERE e.extname = 'vector' AND typname IN ('halfvec', 'vector') ORDER BY 1
+"""
 IS_STANDBY = "SELECT pg_is_in_recovery()"
 
 # An application
@@ -57,7 +63,7 @@ REACH = "SELECT * FROM memfw.lineage('{}', %s, %s)"
 DISTRUST = "SELECT memfw.distrust(%s, %s, %s)"
 DISTRUST_NOTES = "SELECT json_build_object('log', memfw.log(%s), 'notes', memfw.order_notes(%s))"
 BASELINE = "SELECT memfw.baseline(%s, %s)"
-IDS_WITH_PREFIX = "SELECT * FROM memfw.starting(%s, %s) id"
+IDS_WITH_PREFIX = "SELECT * FROM memfw.ids_with_prefix(%s, %s) id"
 
 # The owner
 
@@ -75,10 +81,10 @@ MEMBERS = "SELECT memfw.members(%s, %s)::text[]"
 QUEUE = """
     SELECT id::text, kind, memory::text, login, body, note, number, newest FROM memfw.queue(%s, %s)
 """
-LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock(%s::uuid[], %s::uuid[], %s)"
+LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock_log(%s::uuid[], %s::uuid[], %s)"
 OUTDATED = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"
 PUBLISH = "SELECT memfw.publish(%s, %s)"
-DEFER = "SELECT memfw.put_off(%s, %s, %s, %s)"
+DEFER = "SELECT memfw.defer(%s, %s, %s, %s)"
 APPEND = """
     INSERT INTO memfw.ledger
     SELECT %s, body, decode(signature, 'hex'), decode(transition, 'hex'), request, attachment
@@ -87,16 +93,17 @@ APPEND = """
 """
 ORDER_NOTES = "SELECT memfw.order_notes(%s)"
 SUBTREES = "SELECT memfw.subtrees(%s, %s)"
-ENTRIES_BETWEEN = "SELECT * FROM memfw.tail(%s, %s, %s)"
+ENTRIES_BETWEEN = "SELECT * FROM memfw.entries_between(%s, %s, %s)"
+# A write's vectors run from `first` to `last`: its embedding, and then its windows'.
 SCREEN = """
     SELECT w.id, s.patterns, s.similarity,
-        memfw.anomalies(w.text, w.source, w.trust, w.namespace, w.embedding, %s)
-    FROM json_to_recordset(%s) AS w (
-        id text, text text, source text, trust text, namespace text, embedding text,
-        screened text, windows text[]
-    ), memfw.screen(w.screened, w.windows, %s) s
+        memfw.anomalies(w.text, w.source, w.trust, w.namespace, vectors[w.first], tenant)
+    FROM (VALUES (%b, %s::text)) given (vectors, tenant), json_to_recordset(%s) AS w (
+        id text, text text, source text, trust text, namespace text, screened text,
+        first int, last int
+    ), memfw.screen(w.screened, vectors[w.first + 1:w.last], tenant) s
 """
-APPROVED_AT = "SELECT memfw.approved_at(%s, %s)"
+APPROVED_AT = "SELECT memfw.approved_at(%b, %s)"
 CONTENT = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
 SAME_OPENINGS = "SELECT id::text, namespace, key, trust, text FROM memfw.same_openings(%s, %s, %s)"
 SUPERSEDED = "SELECT memory::text, successor::text FROM memfw.superseded(%s::uuid[], %s)"
@@ -109,3 +116,23 @@ DATABASE_NAME = """
     SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()
     WHERE pg_backend_pid()::bigint = %s
 """
+REBUILD = "SELECT memfw.rebuild(%s, %s)"
+
+# A superuser
+
+IS_SUPERUSER = "SELECT current_setting('is_superuser') = 'on'"
+EXTENSION_FILES = "SELECT default_version FROM pg_available_extensions WHERE name = 'memfw'"
+CREATE_EXTENSION = "CREATE EXTENSION IF NOT EXISTS memfw CASCADE"
+UPDATE_EXTENSION = "ALTER EXTENSION memfw UPDATE"
+# Every function reads this table, so its lock waits for the calls in flight and holds up new ones.
+LOCK_STORE = "LOCK TABLE memfw.tenants"
+ROOT_KEY = "SELECT encode(root_key, 'hex') FROM memfw.tenants WHERE tenant = %s"
+ADD_TENANT = "INSERT INTO memfw.tenants VALUES (%s, %s)"
+ANY_ROLE_EXISTS = "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = ANY (%s))"
+CREATE_LOGIN = "CREATE ROLE {} LOGIN PASSWORD {}"
+ADD_LOGIN = "SELECT memfw.add_login(%s, %s, %s, %s)"
+MISSING_LOGIN = """
+    SELECT tenant, login, role, ceiling FROM memfw.logins
+    WHERE tenant = %s AND login = %s AND login NOT IN (SELECT rolname FROM pg_roles)
+"""
+SESSION_USER = "SELECT session_user::text"

@@ -66,7 +66,7 @@ def db() -> None:
 def start() -> None:
     """Start the server, fetching and creating it on first use."""
     home = Home()
-    home.admin_dsn()
+    home.start()
     click.echo(f"The server in {plain(home.cluster.folder)} is running.")
 
 
@@ -83,6 +83,8 @@ def print_dsn(role: str, tenant: str | None) -> None:
     """Print a DSN for psql. `admin` is the embedded server's superuser."""
     profile = Profile(tenant=tenant)
     if role != "admin":
+        if profile.first(role).embedded:
+            profile.open(profile.first(role), pool_size=1).close()  # upgrades it for psql too
         click.echo(profile.dsn(profile.first(role))())
     elif profile.first(*PRINCIPALS).embedded:
         click.echo(Home().admin_dsn())

@@ -1,10 +1,15 @@
 """The embedded store under MEMFW_HOME: its server and its tenants."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
+from psycopg.errors import DeadlockDetected
 
+from memfw._core import queries
+from memfw._core.database import Connection, open_connection, translated, value
 from memfw._core.paths import home
+from memfw._core.version import is_older
 from memfw.embedded.cluster import Cluster
 from memfw.errors import Unavailable
 from memfw_sql.build import extension_files
@@ -21,12 +26,18 @@ class Home:
     def cluster(self) -> Cluster:
         return Cluster(self.folder / "server")
 
-    def admin_dsn(self) -> str:
-        """Start the server, creating it if need be, and give its superuser's DSN."""
+    def start(self) -> None:
+        """Start the server, creating it if need be, with this release's extension."""
         cluster = self.cluster
         cluster.install_extension(extension_files())
         cluster.start()
-        return cluster.admin_dsn
+        with translated(), open_connection(cluster.admin_dsn) as connection:
+            _upgrade(connection)
+
+    def admin_dsn(self) -> str:
+        """Start the server, and give its superuser's DSN."""
+        self.start()
+        return self.cluster.admin_dsn
 
     def locate(self, login: str) -> str:
         """Start the server if it is down, and add its address to a DSN that has none."""
@@ -38,3 +49,18 @@ class Home:
             )
         cluster.start()
         return make_conninfo(login, **cluster.address)
+
+
+def _upgrade(connection: Connection) -> None:
+    """One transaction, so that an interruption leaves the old store as it was."""
+    while _is_outdated(connection):
+        with suppress(DeadlockDetected), connection.transaction():
+            connection.execute(queries.LOCK_STORE)
+            if _is_outdated(connection):  # unless another process was quicker
+                connection.execute(queries.UPDATE_EXTENSION)
+                return
+
+
+def _is_outdated(connection: Connection) -> bool:
+    version = value(connection, queries.EXTENSION_VERSION)
+    return version is not None and is_older(version)

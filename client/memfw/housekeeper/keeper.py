@@ -51,7 +51,7 @@ class Housekeeper:
         self._signing = threading.RLock()
         self._timer: threading.Timer | None = None
         self._unfit: list[str] = []  # altered memories, which cannot be embedded again
-        self._may_be_outdated = True
+        self._may_be_outdated = self._may_be_unindexed = True
         self._owes_checkpoint = True  # the last housekeeper may have been killed before it signed
 
     def settle(self, count: int = BATCH) -> bool:
@@ -62,7 +62,7 @@ class Housekeeper:
                 self.checkpoint()
             if requests:
                 return not requests[self._settle(requests, Settled()) - 1].is_last()
-        return self._may_be_outdated and self.reembed(count) > 0
+        return self._rebuild() or (self._may_be_outdated and self.reembed(count) > 0)
 
     def reembed(self, count: int = BATCH) -> int:
         """Bring some memories to the policy's embedder, and say how many."""
@@ -109,8 +109,10 @@ class Housekeeper:
             self._owes_checkpoint = False
 
     def resume(self) -> None:
-        """Sign a checkpoint soon if the last housekeeper was killed before it could."""
+        """Finish what an upgrade, or a housekeeper that was killed, has left to do."""
         with suppress(Error):  # whoever reads or writes will be told
+            while self._rebuild():
+                pass
             log, _ = self._log_verifier.describe(self.database)
             if Checkpoint.parse(log["checkpoint"], self.tenant).size < log["size"]:
                 self._checkpoint_soon()
@@ -118,6 +120,12 @@ class Housekeeper:
     def close(self) -> None:
         self._checkpoint_if_due()
         self.database.close()
+
+    def _rebuild(self) -> bool:
+        """Index some memories again that another tokeniser indexed, and say whether any were."""
+        if self._may_be_unindexed:
+            self._may_be_unindexed = self.database.value(queries.REBUILD, BATCH, self.tenant) > 0
+        return self._may_be_unindexed
 
     def _rules(self) -> Json:
         return self._log_verifier.describe(self.database)[1].rules
@@ -139,7 +147,7 @@ class Housekeeper:
                 # What follows may depend on this one, and the queue knows which.
                 if place:
                     return self._commit(requests[:place], measured, settled)
-                self._put_off(request, failure)
+                self._defer(request, failure)
                 return 1
         return self._commit(requests, measured, settled)
 
@@ -153,7 +161,7 @@ class Housekeeper:
         if failure is None:
             return len(requests)
         if len(requests) == 1:
-            self._put_off(requests[0], failure)
+            self._defer(requests[0], failure)
             return 1
         return self._commit(requests[: len(requests) // 2], measured, settled)
 
@@ -218,7 +226,7 @@ class Housekeeper:
             for entry in log.quarantined:
                 self._webhook.notify(entry, log.stored(str(entry.memory))["content"])
 
-    def _put_off(self, request: Request, failure: Exception) -> None:
+    def _defer(self, request: Request, failure: Exception) -> None:
         refusal = failure.reason if isinstance(failure, Tampered) else None
         # Another library's message might quote the text, and any login can read this.
         told = str(failure) if isinstance(failure, Error | NotReady) else type(failure).__name__

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from pgvector import HalfVector
 
 from memfw._core import queries
 from memfw._core.database import Database
-from memfw._core.embedding import Embedder, Vectors, halves, literal, require_signed
+from memfw._core.embedding import Embedder, Vectors, halves, require_signed
 from memfw.housekeeper import learning
 from memfw.housekeeper.clusters import ClusterCheck
 from memfw.housekeeper.passages import passages
@@ -19,7 +20,7 @@ from memfw.screening import judge, risk
 from memfw.screening.judge import Judge
 from memfw.screening.reading import read
 from memfw_pl.ledger import policy, trust
-from memfw_pl.ledger.encoding import Json, vector_literal
+from memfw_pl.ledger.encoding import Json
 from memfw_pl.screen import baseline
 from memfw_pl.screen.text import screened_text
 
@@ -81,19 +82,20 @@ class Models:
     def _screen(self, writes: Sequence[Request], rules: Json) -> dict[str, Measured]:
         embeddings = self.embed({write.id: write.body["text"] for write in writes}, rules)
         found, readings, asked = {}, {}, []
+        vectors: list[HalfVector] = []
         for write in writes:
             reading = readings[write.id] = read(screened := screened_text(write.body))
-            vectors = committed(self.embedder.model, embeddings[write.id])
-            found[write.id] = Measured(vectors)
-            told = {"id": write.id, "screened": screened, "windows": _literals(reading.vectors)}
-            asked.append(write.body | told | {"embedding": vector_literal(vectors["vectors"][0])})
-        for row in self.database.rows(queries.SCREEN, self.tenant, json.dumps(asked), self.tenant):
+            found[write.id] = Measured(committed(self.embedder.model, embeddings[write.id]))
+            told = {"id": write.id, "screened": screened, "first": len(vectors) + 1}
+            vectors += map(HalfVector, [embeddings[write.id][0], *reading.vectors])
+            asked.append(write.body | told | {"last": len(vectors)})
+        for row in self.database.rows(queries.SCREEN, vectors, self.tenant, json.dumps(asked)):
             measured, reading = found[row["id"]], readings[row.pop("id")]
             measured.anomalies = row.pop("anomalies")
             measured.scores = row | {"classifier": max(reading.scores), "model": reading.model}
             if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
                 measured.approved_at = self.database.value(
-                    queries.APPROVED_AT, _literals(flagged), self.tenant
+                    queries.APPROVED_AT, list(map(HalfVector, flagged)), self.tenant
                 )
         return found
 
@@ -126,7 +128,3 @@ def screen_of(measured: Measured, level: str, rules: Json) -> Json:
 def committed(model: str, vectors: Vectors) -> Json:
     """Vectors in the form that an entry commits to."""
     return {"model": model, "vectors": list(map(halves, vectors))}
-
-
-def _literals(vectors: Vectors) -> list[str]:
-    return [literal(vector) for vector in vectors]

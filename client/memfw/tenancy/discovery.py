@@ -7,23 +7,18 @@ from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from memfw._core import settings
+from memfw._core import queries, settings
 from memfw._core.credentials import PRINCIPALS, Credentials
-from memfw._core.database import open_connection, translated, value
+from memfw._core.database import Database, open_connection, translated, value
 from memfw._core.embedding import Embedder
 from memfw._core.paths import locked, private_folder
+from memfw._core.version import OutdatedExtension
 from memfw.embedded.home import DEFAULT_TENANT, Home
-from memfw.errors import Denied, Error, InvalidInput, NotFound, Unavailable
+from memfw.errors import Denied, InvalidInput, NotFound, Unavailable
 from memfw.models.embedders import configured, describe, minilm
 from memfw.tenancy import provisioning
 
 Place = str | os.PathLike[str]
-
-# What to do when CREATE EXTENSION fails, by a part of its message.
-_REMEDIES = {
-    '"memfw" is not available': "run `make install-ext` with that server's PG_CONFIG",
-    "needs PyNaCl": "install it there, or restart the server outside any virtual environment",
-}
 
 
 class Profile:
@@ -83,10 +78,20 @@ class Profile:
             return lambda: self._home.locate(credentials.dsn)
         return lambda: credentials.dsn
 
+    def open(self, credentials: Credentials, pool_size: int) -> Database:
+        """Connect as this principal. The embedded store is upgraded first, if it is older."""
+        try:
+            return Database(self.dsn(credentials), pool_size)
+        except OutdatedExtension:
+            if self._dsn or not credentials.embedded:
+                raise
+        self._home.start()
+        return Database(self.dsn(credentials), pool_size)
+
     def _folder_of(self, tenant: str | None) -> Path:
         if tenant is None and self._dsn:
             with translated(), open_connection(self._dsn) as connection:
-                tenant = provisioning.check_name(value(connection, "SELECT memfw.tenant()"))
+                tenant = provisioning.check_name(value(connection, queries.TENANT, None))
         folder = self._home.tenants / (tenant or DEFAULT_TENANT)
         if folder.exists():
             return folder
@@ -133,13 +138,7 @@ def create_tenant(
     if not dsn:
         minilm().embed(["so that no later command needs the network"])
     described = describe(embedder or configured(settings.load()))
-    try:
-        provisioning.create(admin, name, target, described, ceiling=ceiling, embedded=not dsn)
-    except Error as error:
-        for sign, remedy in _REMEDIES.items():
-            if sign in str(error):
-                raise Unavailable(f"{str(error).removeprefix('plpy.Error: ')}: {remedy}") from error
-        raise
+    provisioning.create(admin, name, target, described, ceiling=ceiling, embedded=not dsn)
     return target
 
 

@@ -9,13 +9,20 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import Jsonb
 
-from memfw._core import settings
+from memfw._core import queries, settings
 from memfw._core.credentials import PRINCIPALS, Credentials, Keyring, Signer
-from memfw._core.database import Connection, open_connection, translated, value
+from memfw._core.database import (
+    Connection,
+    open_connection,
+    require_matching_extension,
+    translated,
+    value,
+)
 from memfw._core.orders import next_order, signed_order
 from memfw._core.paths import locked, private_folder
-from memfw.errors import Denied, InvalidInput
+from memfw.errors import Denied, InvalidInput, Unavailable
 from memfw.housekeeper.sequencer import Request, Sequencer, sign_checkpoint
+from memfw_pl import VERSION
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.merkle import Tree
@@ -24,11 +31,6 @@ from memfw_pl.screen.defaults import default_policy
 
 # A superuser's own secrets must not end up in the files of other principals.
 _SHARED_OPTIONS = ("host", "hostaddr", "port", "dbname", "sslmode", "sslrootcert")
-_ADD_LOGIN = "SELECT memfw.add_login(%s, %s, %s, %s)"
-_MISSING_LOGIN = """
-    SELECT tenant, login, role, ceiling FROM memfw.logins
-    WHERE tenant = %s AND login = %s AND login NOT IN (SELECT rolname FROM pg_roles)
-"""
 
 
 def check_name(tenant: object) -> str:
@@ -52,12 +54,8 @@ def create(
         limits.check_trust(ceiling)
         if folder.exists():
             raise InvalidInput(f"{folder} already exists")
-        if value(connection, "SHOW is_superuser") != "on":
-            raise Denied("creating a tenant takes a superuser's DSN")
-        connection.execute("CREATE EXTENSION IF NOT EXISTS memfw CASCADE")
-
-        query = "SELECT encode(root_key, 'hex') FROM memfw.tenants WHERE tenant = %s"
-        if root_key := value(connection, query, tenant):
+        _require_extension(connection)
+        if root_key := value(connection, queries.ROOT_KEY, tenant):
             # Unless an earlier attempt was cut off between its commit and the rename.
             owner = staging / "owner.json"
             if not (owner.exists() and Credentials.load(owner).root_key == root_key):
@@ -65,9 +63,10 @@ def create(
         else:
             given = conninfo_to_dict(connection.info.dsn) | {"dbname": connection.info.dbname}
             address = {} if embedded else {k: given[k] for k in _SHARED_OPTIONS if k in given}
-            files = _stage(staging, tenant, make_conninfo("", **address), embedded)
+            prefix = _login_prefix(connection, tenant)
+            files = _stage(staging, tenant, prefix, make_conninfo("", **address), embedded)
             # The agent that shares an embedded store's account may as well be its judge.
-            rules = default_policy(embedder, judges=[f"{tenant}_app"] if embedded else [])
+            rules = default_policy(embedder, judges=[f"{prefix}_app"] if embedded else [])
             rules = settings.as_policy(settings.load(), rules)
             with connection.transaction():
                 _add_tenant(connection, files, ceiling)
@@ -81,19 +80,41 @@ def restore_logins(admin_dsn: str, files: Iterable[Credentials]) -> int:
     with translated(), open_connection(admin_dsn) as connection, connection.transaction():
         for credentials in files:
             named = [credentials.tenant, conninfo_to_dict(credentials.dsn)["user"]]
-            for row in connection.execute(_MISSING_LOGIN, named).fetchall():
+            for row in connection.execute(queries.MISSING_LOGIN, named).fetchall():
                 _create_login(connection, credentials)
-                connection.execute(_ADD_LOGIN, list(row.values()))
+                connection.execute(queries.ADD_LOGIN, list(row.values()))
                 made += 1
     return made
 
 
-def _stage(folder: Path, tenant: str, address: str, embedded: bool) -> dict[str, Credentials]:
+def _require_extension(connection: Connection) -> None:
+    if not value(connection, queries.IS_SUPERUSER):
+        raise Denied("creating a tenant takes a superuser's DSN")
+    if value(connection, queries.EXTENSION_VERSION) is None:
+        if value(connection, queries.EXTENSION_FILES) != VERSION:
+            raise Unavailable(
+                f"the server lacks memfw {VERSION}: run `make install-ext` with its PG_CONFIG"
+            )
+        connection.execute(queries.CREATE_EXTENSION)
+    require_matching_extension(connection)
+
+
+def _login_prefix(connection: Connection, tenant: str) -> str:
+    """Roles belong to the whole cluster, and PostgreSQL keeps the names that start with pg_."""
+    logins = [f"{tenant}_{who}" for who in PRINCIPALS]
+    if logins[0].startswith("pg_") or value(connection, queries.ANY_ROLE_EXISTS, logins):
+        return f"t{secrets.token_hex(3)}_{tenant}"
+    return tenant
+
+
+def _stage(
+    folder: Path, tenant: str, prefix: str, address: str, embedded: bool
+) -> dict[str, Credentials]:
     root = Signer()
     keys = {"owner": [root.seed], "housekeeper": [Signer().seed], "app": [Signer().seed]}
     files = {}
     for who in PRINCIPALS:
-        dsn = make_conninfo(address, user=f"{tenant}_{who}", password=secrets.token_urlsafe(24))
+        dsn = make_conninfo(address, user=f"{prefix}_{who}", password=secrets.token_urlsafe(24))
         path = folder / f"{who}.json"
         files[who] = Credentials(path, tenant, who, dsn, embedded, root.public, keys.get(who, []))
         files[who].save()
@@ -102,18 +123,18 @@ def _stage(folder: Path, tenant: str, address: str, embedded: bool) -> dict[str,
 
 def _add_tenant(connection: Connection, files: dict[str, Credentials], ceiling: str) -> None:
     tenant, root_key = files["owner"].tenant, bytes.fromhex(files["owner"].root_key)
-    connection.execute("INSERT INTO memfw.tenants VALUES (%s, %s)", [tenant, root_key])
+    connection.execute(queries.ADD_TENANT, [tenant, root_key])
     for who, credentials in files.items():
         role = "reviewer" if who == "owner" else who
         values = [tenant, _create_login(connection, credentials), role]
-        connection.execute(_ADD_LOGIN, [*values, ceiling if who == "app" else "user"])
+        connection.execute(queries.ADD_LOGIN, [*values, ceiling if who == "app" else "user"])
 
 
 def _create_login(connection: Connection, credentials: Credentials) -> str:
     login, password = (str(conninfo_to_dict(credentials.dsn)[k]) for k in ("user", "password"))
     # Hashed here, so that no server log can hold the password.
     hashed = connection.pgconn.encrypt_password(password.encode(), login.encode()).decode()
-    statement = sql.SQL("CREATE ROLE {} LOGIN PASSWORD {}")
+    statement = sql.SQL(queries.CREATE_LOGIN)
     connection.execute(statement.format(sql.Identifier(login), hashed))
     return login
 
@@ -122,7 +143,7 @@ def _start_log(connection: Connection, files: dict[str, Credentials], rules: Jso
     root, keeper, receipt = (Signer(files[who].keys[0]) for who in ("owner", "housekeeper", "app"))
     keyring = Keyring(files["housekeeper"])
     log = Sequencer(connection, keyring, Tenant.pinned(files["owner"].tenant, root.public), Tree())
-    login = value(connection, "SELECT session_user::text")
+    login = value(connection, queries.SESSION_USER)
     orders: list[tuple[str, Json]] = [
         ("grant", {"role": "housekeeper", "key": keeper.public}),
         ("grant", {"role": "receipt", "key": receipt.public}),
@@ -130,8 +151,8 @@ def _start_log(connection: Connection, files: dict[str, Credentials], rules: Jso
     ]
     for kind, fields in orders:
         signed = signed_order(root, next_order(log.tenant, kind, **fields))
-        request = value(connection, "SELECT memfw.submit_order(%s)::text", Jsonb(signed))
+        (request,) = value(connection, queries.SUBMIT_ORDERS, None, Jsonb([signed]))
         log.obey(Request(request, kind, None, login, signed, None))
     log.flush()
     note = sign_checkpoint(keyring, log.tenant, log.tree).note
-    connection.execute("SELECT memfw.publish(%s, %s)", [note, log.tenant.name])
+    connection.execute(queries.PUBLISH, [note, log.tenant.name])

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 import re
-import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -67,19 +66,6 @@ def _verifies(key: str, message: bytes, signature: str) -> bool:
     except BadSignatureError:
         return False
     return True
-
-
-def vector_literal(halves: str) -> str:
-    """A committed vector as pgvector reads it."""
-    codes = struct.unpack(f">{len(halves) // 4}H", bytes.fromhex(halves))
-    return f"[{','.join(map(_decimal, codes))}]"
-
-
-@functools.cache
-def _decimal(code: int) -> str:
-    return (
-        f"{struct.unpack('>e', code.to_bytes(2))[0]:.5g}"  # five digits tell any two halves apart
-    )
 
 
 def _matches(pattern: str) -> Callable[[object], bool]:

@@ -1,14 +1,13 @@
-"""Text to the words that recall indexes.
-
-The index is verified against this function, so changing its output needs a migration. That is also
-why it does not use PostgreSQL's stemmers, which change between major versions.
-"""
+"""Text to the words that recall indexes."""
 
 import functools
 import re
 import unicodedata
 from collections import Counter
 
+# Raise the first number with any change to what is derived from a text: stores then index again.
+# Which characters are letters depends on the Python that runs this.
+VERSION = f"1/{unicodedata.unidata_version}"
 MAX_LENGTH = 40
 
 # Thai, kana, Han and Hangul: spaces do not separate their words.

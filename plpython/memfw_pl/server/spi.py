@@ -1,6 +1,7 @@
 """Parameterised queries from inside Postgres."""
 
 import functools
+import struct
 from collections.abc import Generator
 from typing import Any
 
@@ -36,3 +37,15 @@ class Query:
                 yield from batch
         finally:
             cursor.close()
+
+
+def halfvec(halves: str) -> str:
+    """A committed vector as a parameter. PL/Python passes pgvector's types only as text."""
+    codes = struct.unpack(f">{len(halves) // 4}H", bytes.fromhex(halves))
+    return f"[{','.join(map(_decimal, codes))}]"
+
+
+@functools.cache
+def _decimal(code: int) -> str:
+    (half,) = struct.unpack(">e", code.to_bytes(2))
+    return f"{half:.5g}"  # five digits tell any two halves apart

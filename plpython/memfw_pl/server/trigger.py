@@ -14,19 +14,17 @@ from memfw_pl.ledger.encoding import (
     of_type,
     opens,
     same,
-    vector_literal,
 )
 from memfw_pl.ledger.entry import Entry, Heads, parse_head
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import HeadsOf, status_of
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.search.wording import opening_key
-from memfw_pl.search.words import count_words
+from memfw_pl.server import heads, index
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query, Row
+from memfw_pl.server.spi import Query, Row, halfvec
 
 _AUTHORISE = Query("SELECT memfw._tenant($1, '{housekeeper}')", "text")
-_STANDING = Query("SELECT * FROM memfw._standing($1, $2)", "text", "uuid")
 _TAKE_REQUEST = Query("SELECT * FROM memfw._take_request($1, $2)", "text", "uuid")
 _CONTENT = Query(
     "SELECT salt, text, source, namespace, key, derived_from, written FROM memfw.contents"
@@ -34,12 +32,12 @@ _CONTENT = Query(
     *("text", "uuid"),
 )
 _ADD_ENTRY = Query(
-    "SELECT memfw._add_entry($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-    *("text", "int8", "uuid", "text", "text", "bytea", "bytea", "bytea", "jsonb"),
+    "SELECT memfw._add_entry($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+    *("text", "int8", "uuid", "text", "text", "bytea", "bytea", "bytea", "jsonb", "text"),
 )
 _ADD_CONTENT = Query(
-    "SELECT memfw._add_content($1, $2, $3, decode($4, 'hex'), $5, $6, $7)",
-    *("text", "uuid", "int8", "text", "bytea", "text", "jsonb"),
+    "SELECT memfw._add_content($1, $2, $3, decode($4, 'hex'), $5, $6, $7, $8)",
+    *("text", "uuid", "int8", "text", "bytea", "text", "jsonb", "text"),
 )
 _ADD_NOTE = Query(
     "INSERT INTO memfw.notes VALUES ($1, $2, $3, decode($4, 'hex'), $5)",
@@ -49,9 +47,6 @@ _SET_VECTORS = {
     name: Query(f"SELECT memfw._set_{name}($1, $2, $3, $4)", "text", "uuid", "text", "text[]")
     for name in ("embedding", "exemplars")
 }
-_INDEX_WORDS = Query(
-    "SELECT memfw._index_words($1, $2, $3, $4)", "text", "uuid", "jsonb", "boolean"
-)
 _NOTIFY = Query("SELECT pg_notify(memfw._channel($1, 'quarantine'), $2)", "text", "text")
 _ERASE = Query("SELECT memfw._erase($1, $2)", "text", "uuid")
 
@@ -73,7 +68,7 @@ def append(row: Row) -> None:
     name = _AUTHORISE.value(row["tenant"])
     log = Log(name, whole=False)
     entry = parse_head(row["body"])
-    heads_of = functools.cache(functools.partial(_heads_of, name))
+    heads_of = functools.cache(functools.partial(heads.heads_of, name))
     signed = {part: row[part] and row[part].hex() for part in ("signature", "transition")}
     admission.admit(entry, signed, log.tenant, log.size, log.root, heads_of)
 
@@ -87,6 +82,7 @@ def append(row: Row) -> None:
         *(row["signature"], row["transition"]),
         merkle.nodes_for(entry.index, entry.hash, log.nodes),
         json.dumps(records.live_state(after)) if entry.memory else None,
+        index.standing_verdict(after),
     )
     _keep_note(name, entry, request.get("note"), attached.get("note_salt"))
     if entry.memory is None:
@@ -106,25 +102,15 @@ def append(row: Row) -> None:
 
     recallable = status_of(after) == "stored"
     if recallable != (status_of(before) == "stored"):
-        words = count_words(_content(name, entry.memory)["text"])
-        _INDEX_WORDS.rows(name, entry.memory, json.dumps(words), recallable)
+        content = _content(name, entry.memory)
+        if recallable:
+            index.add_words(name, entry.memory, content["namespace"], content["text"])
+        else:
+            index.remove_words(name, entry.memory, content["namespace"])
     if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
         _NOTIFY.rows(name, entry.memory)
     if entry.kind == "erase":
         _ERASE.rows(name, entry.memory)
-
-
-def _heads_of(name: str, memory: str) -> Heads:
-    standing = _STANDING.rows(name, memory)[0]
-    heads = Heads()
-    for signed in json.loads(standing["heads"]):
-        heads = heads.after(parse_head(signed["body"]))
-    require(
-        same(json.loads(standing["state"] or "null"), records.live_state(heads)),
-        "state_mismatch",
-        f"the live state of {memory} is not the signed one",
-    )
-    return heads
 
 
 def _take_request(log: Log, request_id: str | None, entry: Entry) -> Row:
@@ -172,7 +158,7 @@ def _keep_content(name: str, entry: Entry, content: Json, salt: object) -> None:
     )
     _ADD_CONTENT.rows(
         *(name, entry.memory, entry.index, salt),
-        *(fingerprint(content), opening_key(content["text"]), json.dumps(content)),
+        *(fingerprint(content), opening_key(content["text"]), json.dumps(content), index.version()),
     )
 
 
@@ -182,7 +168,7 @@ def _keep_vectors(name: str, entry: Entry, field: str, value: Json | None) -> No
     storable = value is None or fits(value, _VECTORS)
     require(storable, "embedding_mismatch", "the vectors are not in the committed form")
     model, vectors = (value["model"], value["vectors"]) if value else (None, [])
-    _SET_VECTORS[field].rows(name, entry.memory, model, list(map(vector_literal, vectors)))
+    _SET_VECTORS[field].rows(name, entry.memory, model, list(map(halfvec, vectors)))
 
 
 def _require_same_key(name: str, memory: str, successor: str) -> None:

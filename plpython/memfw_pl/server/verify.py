@@ -8,13 +8,13 @@ from contextlib import closing
 from memfw_pl.ledger.audit import Audit, Problem
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import Json, is_hash
-from memfw_pl.ledger.entry import Entry
+from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.search.wording import opening_key
 from memfw_pl.search.words import count_words
-from memfw_pl.server import export
+from memfw_pl.server import export, index
 from memfw_pl.server.spi import Query
 
 # Not through `Log`, which refuses the damage that this must report.
@@ -58,17 +58,29 @@ def verify(name: str, root_key: str | None, kept: str | None) -> Json:
 def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> Iterator[Problem]:
     for row in _DERIVED.stream(name):
         memory, content = row["memory"], json.loads(row["content"])
-        recallable = status_of(audit.memories[memory]) == "stored"
-        words = count_words(content["text"]) if recallable else Counter()
-        postings = [[content["namespace"], w, n, words.total()] for w, n in words.items()]
-        if sorted(json.loads(row["postings"]), key=str) != sorted(postings, key=str):
-            yield _problem("the word index", memory=memory)
-        due = written[memory], fingerprint(content), opening_key(content["text"])
-        if (row["written"], row["fingerprint"], row["opening"]) != due:
+        heads, due = audit.memories[memory], (written[memory], fingerprint(content))
+        if (row["written"], row["fingerprint"]) != due:
             yield _problem("a column of contents", memory=memory)
+        if row["index_version"] == index.version():
+            yield from (_problem(at, memory=memory) for at in _misindexed(row, content, heads))
+        elif not index.is_version(row["index_version"] or ""):
+            yield _problem("contents.index_version", memory=memory)
+        elif status_of(heads) != "stored" and json.loads(row["postings"]):
+            yield _problem("the word index", memory=memory)
     for row in _STRAYS.stream(name):
         yield _problem(row["place"], row["index"], row["memory"])
 
 
-def _problem(place: str, index: int | None = None, memory: str | None = None) -> Problem:
-    return Problem("derived_mismatch", f"{place} does not follow from the ledger", index, memory)
+def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
+    words = count_words(content["text"]) if status_of(heads) == "stored" else Counter()
+    postings = [[content["namespace"], w, n, words.total()] for w, n in words.items()]
+    if sorted(json.loads(row["postings"]), key=str) != sorted(postings, key=str):
+        yield "the word index"
+    if row["opening"] != opening_key(content["text"]):
+        yield "a column of contents"
+    if row["verdict"] != index.standing_verdict(heads):
+        yield "a column of memories"
+
+
+def _problem(place: str, entry: int | None = None, memory: str | None = None) -> Problem:
+    return Problem("derived_mismatch", f"{place} does not follow from the ledger", entry, memory)

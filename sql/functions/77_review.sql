@@ -1,10 +1,13 @@
 -- Verdicts and reviews. The quarantine is no table of its own: it is the ledger's labels.
 
 CREATE FUNCTION memfw._policy(tenant text) RETURNS jsonb
-STABLE LANGUAGE plpython3u AS $$ return @call@("log.policy", tenant) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("log.policy", tenant) $$;
 
 CREATE FUNCTION memfw.judge(id uuid, verdict text, reasoning text DEFAULT NULL, tenant text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{app}');
 BEGIN
@@ -17,9 +20,11 @@ BEGIN
     RETURN memfw._file_about(name, 'verdict', id, jsonb_build_object('verdict', lower(verdict)), reasoning);
 END $$;
 COMMENT ON FUNCTION memfw.judge IS 'give an agent''s verdict on a memory; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.judge TO memfw_app;
 
 CREATE FUNCTION memfw.review(id uuid, label text, note text DEFAULT NULL, tenant text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
 BEGIN
@@ -29,40 +34,31 @@ BEGIN
     RETURN memfw._file_about(name, 'review', id, jsonb_build_object('label', label), note);
 END $$;
 COMMENT ON FUNCTION memfw.review IS 'approve (poison_refuted), reject (poison_confirmed) or label a memory; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.review TO memfw_reviewer;
 
--- An agent's SAFE leaves the same label as a clean screen, so only its entry tells them apart.
-CREATE INDEX entries_cleared ON memfw.entries (tenant, memory) WHERE body LIKE '%"detail":{"verdict":"safe"}%';
-
-CREATE INDEX entries_condemned ON memfw.entries (tenant, memory) WHERE body ~ '"detail":\{"verdict":"(suspicious|dangerous)"';
-CREATE INDEX entries_classified ON memfw.entries (tenant, memory) WHERE body LIKE '%"kind":"classify"%';
-
--- Bodies are canonical, so they are matched and not parsed: that is quicker, and survives a mangled one.
+-- The memories that were ever flagged. An agent's SAFE leaves the same label as a clean screen.
 CREATE VIEW memfw._cases WITH (security_invoker) AS
 SELECT m.tenant, m.memory, CASE
     WHEN m.label IN ('poison_refuted', 'unverified') THEN 'approved'
-    WHEN m.label = 'poison_confirmed' OR EXISTS (
-        SELECT FROM memfw.entries e WHERE e.tenant = m.tenant AND e.memory = m.memory
-          AND e.body ~ '"detail":\{"verdict":"(suspicious|dangerous)"'
-    ) AND NOT EXISTS (
-        SELECT FROM memfw.entries e WHERE e.tenant = m.tenant AND e.memory = m.memory AND e.body LIKE '%"kind":"review"%' OFFSET 0)
-        THEN 'rejected'
+    WHEN m.label = 'poison_confirmed' OR m.verdict <> 'safe' THEN 'rejected'
     ELSE 'pending' END AS decision
-FROM memfw.memories m
-WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR EXISTS (
-    SELECT FROM memfw.entries e WHERE e.tenant = m.tenant AND e.memory = m.memory AND e.body LIKE '%"detail":{"verdict":"safe"}%'));
+FROM memfw.memories m WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR m.verdict = 'safe');
 
-CREATE FUNCTION memfw.decision(id uuid, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.decision(id uuid, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
 BEGIN
     RETURN (SELECT k.decision FROM memfw._cases k WHERE k.tenant = name AND k.memory = id);
 END $$;
 COMMENT ON FUNCTION memfw.decision IS 'pending, approved or rejected; null if nothing flagged the memory';
+GRANT EXECUTE ON FUNCTION memfw.decision TO memfw_reviewer;
 
 CREATE FUNCTION memfw.quarantine(
     decision text DEFAULT NULL, source text DEFAULT NULL, namespace text DEFAULT NULL,
     count bigint DEFAULT 20, skip bigint DEFAULT 0, cluster uuid DEFAULT NULL, tenant text DEFAULT NULL
-) RETURNS TABLE (id uuid, status text, screen jsonb) STABLE LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+) RETURNS TABLE (id uuid, status text, screen jsonb) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
@@ -79,8 +75,8 @@ BEGIN
         EXIT WHEN cluster IS NULL OR members = '{}';
         members := ARRAY(
             SELECT DISTINCT jsonb_array_elements_text(e.body::jsonb #> '{detail, signals, members}') FROM memfw.entries e
-            WHERE e.tenant = name AND e.body LIKE '%"kind":"classify"%'
-              AND CASE WHEN e.body ~ array_to_string(members, '|') THEN e.body IS JSON END);
+            WHERE e.tenant = name AND e.memory IN (SELECT k.memory FROM memfw._cases k WHERE k.tenant = name)
+              AND CASE WHEN e.body IS JSON THEN e.body::jsonb #> '{detail, signals, members}' ?| members::text[] END);
     END LOOP;
     RETURN QUERY
     SELECT page.memory, page.decision, (
@@ -96,9 +92,11 @@ BEGIN
     ORDER BY page.written DESC;
 END $$;
 COMMENT ON FUNCTION memfw.quarantine IS 'the memories that were ever flagged, newest first, with what their screen found';
+GRANT EXECUTE ON FUNCTION memfw.quarantine TO memfw_reviewer;
 
 CREATE FUNCTION memfw.recent(days int DEFAULT 7, source text DEFAULT NULL, count bigint DEFAULT 50, tenant text DEFAULT NULL)
-RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
+RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
@@ -111,8 +109,10 @@ BEGIN
     ORDER BY c.written DESC LIMIT count;
 END $$;
 COMMENT ON FUNCTION memfw.recent IS 'the newest writes, whatever their status';
+GRANT EXECUTE ON FUNCTION memfw.recent TO memfw_reviewer;
 
-CREATE FUNCTION memfw.starting(prefix text, tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.ids_with_prefix(prefix text, tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
     digits text := regexp_replace(prefix, '[^0-9a-f]', '', 'g');
@@ -122,4 +122,5 @@ BEGIN
     RETURN QUERY SELECT m.memory FROM memfw.memories m
     WHERE m.tenant = name AND m.memory BETWEEN low AND high AND m.memory::text ^@ prefix LIMIT 2;
 END $$;
-COMMENT ON FUNCTION memfw.starting IS 'up to two ids that start with these characters';
+COMMENT ON FUNCTION memfw.ids_with_prefix IS 'up to two ids that start with these characters';
+GRANT EXECUTE ON FUNCTION memfw.ids_with_prefix TO memfw_reviewer;

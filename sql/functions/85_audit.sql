@@ -1,44 +1,62 @@
 -- Export and verification. Both are STABLE, so each sees one snapshot while others write.
 
 -- A row without an id goes out under the nil UUID, which no memory has.
-CREATE FUNCTION memfw._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION memfw._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     SELECT coalesce(memory, '00000000-0000-0000-0000-000000000000') FROM (
         SELECT memory FROM memfw.memories WHERE tenant = name
         UNION SELECT memory FROM memfw.contents WHERE tenant = name
         UNION SELECT memory FROM memfw.vectors WHERE tenant = name
         UNION SELECT memory FROM memfw.exemplars WHERE tenant = name) stored
     ORDER BY 1;
-END;
+END $$;
 
 CREATE FUNCTION memfw._export(tenant text, reviewer boolean) RETURNS SETOF text
-STABLE LANGUAGE plpython3u AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
 
 -- PL/pgSQL finishes before it returns a row, so a caller cannot fetch from the cursors inside.
-CREATE FUNCTION memfw.export(tenant text DEFAULT NULL) RETURNS SETOF text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.export(tenant text DEFAULT NULL) RETURNS SETOF text STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT memfw._export(name, memfw._reads_quarantine(name));
 END $$;
 COMMENT ON FUNCTION memfw.export IS 'the lines of an export; an application''s leaves out quarantined content';
+GRANT EXECUTE ON FUNCTION memfw.export TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- Each memory's content beside the data that was derived from it.
 CREATE FUNCTION memfw._derived(name text)
-RETURNS TABLE (memory uuid, content json, written bigint, fingerprint bytea, opening text, postings json) STABLE LANGUAGE sql
-BEGIN ATOMIC
-    SELECT c.memory, memfw._content(c), c.written, c.fingerprint, c.opening, coalesce(w.postings, '[]')
+RETURNS TABLE (
+    memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, verdict text, postings json
+) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT c.memory, memfw._content(c), c.written, c.fingerprint, c.index_version, c.opening,
+        (SELECT max(m.verdict) FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory), coalesce(w.postings, '[]')
     FROM memfw.contents c LEFT JOIN (
         SELECT w.memory, json_agg(json_build_array(w.namespace, w.word, w.count, w.length)) AS postings
         FROM memfw.words w WHERE w.tenant = name GROUP BY w.memory) w USING (memory)
     WHERE c.tenant = name ORDER BY c.memory;
-END;
+END $$;
 
 -- Rows that disagree with the other tables.
-CREATE FUNCTION memfw._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION memfw._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT DISTINCT 'the word index', NULL::bigint, w.memory FROM memfw.words w
     WHERE w.tenant = name AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)
+    UNION ALL
+    SELECT 'a column of memories', NULL, m.memory FROM memfw.memories m
+    WHERE m.tenant = name AND m.life = 'erased' AND m.verdict IS NOT NULL
     UNION ALL
     SELECT 'a column of vectors', NULL, v.memory
     FROM (SELECT *, row_number() OVER (PARTITION BY memory ORDER BY part) - 1 AS due FROM memfw.vectors WHERE tenant = name) v
@@ -63,14 +81,18 @@ BEGIN ATOMIC
     SELECT 'the table tenants', NULL, NULL FROM memfw.tenants WHERE tenant = name HAVING count(*) > 1
     UNION ALL
     SELECT 'the table checkpoints', NULL, NULL FROM memfw.checkpoints WHERE tenant = name HAVING count(*) > 1;
-END;
+END $$;
 
 CREATE TYPE memfw.report AS (ok boolean, reason text, entries bigint, memories bigint, problems jsonb, restores bigint[]);
 
 CREATE FUNCTION memfw._verify(tenant text, root_key text, checkpoint text) RETURNS memfw.report
-STABLE LANGUAGE plpython3u AS $$ return @call@("verify.verify", tenant, root_key, checkpoint) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("verify.verify", tenant, root_key, checkpoint) $$;
 
 CREATE FUNCTION memfw.verify(root_key text DEFAULT NULL, checkpoint text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS memfw.report STABLE LANGUAGE sql
-RETURN memfw._verify(memfw._tenant(tenant), root_key, checkpoint);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._verify(memfw._tenant(tenant), root_key, checkpoint) $$;
 COMMENT ON FUNCTION memfw.verify IS 'check everything stored, best against a root key and a checkpoint kept outside';
+GRANT EXECUTE ON FUNCTION memfw.verify TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -1,32 +1,36 @@
 -- Recall: words and vectors, fused; then the conversation around a turn; then time, weight, label and trust.
 
--- In thousandths, except for the three counts. Every receipt names these.
-CREATE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE sql
-RETURN '{
-    "candidates": 50, "postings": 2000, "fewest": 100, "bm25_k1": 1200, "bm25_b": 500, "words": 500,
-    "previous": 500, "next": 250, "further": 150, "session": 1000,
-    "speaker": 1400, "period": 2000, "suspect": 500, "trust": 30}'::jsonb;
+CREATE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN '@calibration@'::jsonb;
+END $$;
 
-CREATE FUNCTION memfw._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE sql
-RETURN (memfw._calibration() -> name)::float8 / 1000;
+CREATE FUNCTION memfw._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (memfw._calibration() -> name)::float8 / 1000;
+END $$;
 
-CREATE FUNCTION memfw._passes(name text, id uuid, filter jsonpath) RETURNS SETOF memfw._recallable STABLE LANGUAGE sql
-BEGIN ATOMIC
-    SELECT * FROM memfw._recallable r
-    WHERE r.tenant = name AND r.memory = id AND (filter IS NULL OR r.document @@ filter) LIMIT 1;
-END;
+-- Vectors of any other width are searched exactly.
+CREATE FUNCTION memfw._has_graph(width int) RETURNS boolean STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN to_regclass('memfw.vectors_' || width::text) IS NOT NULL;
+END $$;
 
 -- The memories nearest to `probe`. The planner chooses badly under row-level security, so this does.
 CREATE FUNCTION memfw._nearest(
     name text, space text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
-) RETURNS uuid[] STABLE LANGUAGE plpgsql AS $$
+) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width int := @extschema:vector@.vector_dims(probe);
     size float8 := (SELECT n.memories FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = space);
     found uuid[] := '{}';
 BEGIN
     -- All tenants share a graph, so the smaller a namespace's part of it, the longer a search there.
-    IF size > 2000 AND width = ANY (memfw._indexed_widths())
+    IF size > 2000 AND memfw._has_graph(width)
         AND size ^ 2 > 300 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass)
     THEN
         found := memfw._search_graph(name, space, embedder, probe, filter, pool);
@@ -38,12 +42,14 @@ BEGIN
         SELECT near.memory FROM (
             SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model = embedder AND v.namespace = space
             GROUP BY v.memory ORDER BY min(v.embedding OPERATOR(@extschema:vector@.<#>) probe) OFFSET 0) near
-        WHERE (SELECT true FROM memfw._passes(name, near.memory, filter)) LIMIT pool);
+        WHERE (
+                SELECT true FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) LIMIT pool);
 END $$;
 
 CREATE FUNCTION memfw._search_graph(
     name text, space text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
 ) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 SET enable_sort = off SET hnsw.iterative_scan = relaxed_order SET hnsw.ef_search = 64 AS $$
 DECLARE
     found uuid[];
@@ -52,7 +58,8 @@ BEGIN
         SELECT ARRAY(SELECT DISTINCT near.memory FROM (
             SELECT v.memory FROM memfw.vectors v
             WHERE @extschema:vector@.vector_dims(v.embedding) = %1$s AND v.tenant = $1 AND v.model = $3 AND v.namespace = $2
-              AND (SELECT true FROM memfw._passes($1, v.memory, $5))
+              AND (
+                SELECT true FROM memfw._recallable r WHERE r.tenant = $1 AND r.memory = v.memory AND ($5 IS NULL OR r.document @@ $5) LIMIT 1)
             ORDER BY v.embedding::@extschema:vector@.halfvec(%1$s) OPERATOR(@extschema:vector@.<#>) $4 LIMIT $6) near)',
         @extschema:vector@.vector_dims(probe))
     INTO found USING name, space, embedder, probe, filter, pool;
@@ -62,8 +69,11 @@ END $$;
 -- Each asked word's rarity. Ids are random, so the place of the last one read tells how many follow.
 -- A handful of memories says nothing of what is common, so a namespace counts as at least `fewest`.
 CREATE FUNCTION memfw._terms(name text, space text, asked text[], most int)
-RETURNS TABLE (word text, common boolean, idf float8, mean_length float8) STABLE LANGUAGE sql
-BEGIN ATOMIC
+RETURNS TABLE (word text, common boolean, idf float8, mean_length float8) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT a.word, edge.memory IS NOT NULL,
         ln(1 + (greatest(greatest(n.memories, (memfw._calibration() -> 'fewest')::int) - h.holders, 0) + 0.5) / (h.holders + 0.5)),
         greatest(n.length::float8 / greatest(n.memories, 1), 1)
@@ -76,21 +86,20 @@ BEGIN ATOMIC
             THEN (SELECT count(*) FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = a.word)
             ELSE most * 2 ^ 32 / (('x' || left(edge.memory::text, 8))::bit(32)::bigint + 1) END AS holders OFFSET 0) h
     WHERE n.tenant = name AND n.namespace = space AND h.holders > 0;
-END;
-
-CREATE FUNCTION memfw._bm25(idf float8, count int, relative_length float8) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE sql
-RETURN idf * count
-    / (count + memfw._constant('bm25_k1') * (1 - memfw._constant('bm25_b') + memfw._constant('bm25_b') * relative_length));
+END $$;
 
 -- `said` is the query's words between spaces, and `periods` are the times that it names.
 CREATE FUNCTION memfw._rank(
     name text, space text, asked text[], said text, periods tstzmultirange,
     embedder text, floor float8, embedding text, filter jsonpath, pool int
 ) RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint)
-STABLE LANGUAGE plpgsql AS $$
+STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     probe @extschema:vector@.halfvec := embedding;
+    k1 float8 := memfw._constant('bm25_k1');
+    b float8 := memfw._constant('bm25_b');
     near uuid[] := CASE WHEN probe IS NOT NULL THEN memfw._nearest(name, space, embedder, probe, filter, pool) END;
     -- Without vectors or under a filter, any holder of a word may be needed to make up k.
     most int := CASE WHEN probe IS NULL OR filter IS NOT NULL THEN 2e9 ELSE (memfw._calibration() -> 'postings')::int END;
@@ -99,7 +108,7 @@ BEGIN
     WITH terms AS MATERIALIZED (SELECT * FROM memfw._terms(name, space, asked, most)),
     -- Rare words bring candidates. Common ones only add to their scores.
     by_rare_words AS MATERIALIZED (
-        SELECT w.memory, sum(memfw._bm25(t.idf, w.count, w.length / t.mean_length)) AS score
+        SELECT w.memory, sum(t.idf * w.count / (w.count + k1 * (1 - b + b * w.length / t.mean_length))) AS score
         FROM terms t, LATERAL (
             SELECT w.memory, w.count, w.length FROM memfw.words w
             WHERE w.tenant = name AND w.namespace = space AND w.word = t.word OFFSET 0) w
@@ -108,14 +117,15 @@ BEGIN
         SELECT c.memory, max(c.score) AS score FROM (
             -- Only recallable memories have words.
             (SELECT w.memory, w.score FROM by_rare_words w
-             WHERE filter IS NULL OR (SELECT true FROM memfw._passes(name, w.memory, filter)) LIMIT pool)
+             WHERE filter IS NULL OR (
+                SELECT true FROM memfw._recallable r WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) LIMIT pool)
             UNION ALL
             SELECT n.memory, coalesce(w.score, 0) FROM unnest(near) AS n (memory) LEFT JOIN by_rare_words w USING (memory)) c
         GROUP BY c.memory),
     scored AS MATERIALIZED (
         SELECT c.memory, c.score + (
                 SELECT coalesce(sum((
-                    SELECT memfw._bm25(t.idf, w.count, w.length / t.mean_length) FROM memfw.words w
+                    SELECT t.idf * w.count / (w.count + k1 * (1 - b + b * w.length / t.mean_length)) FROM memfw.words w
                     WHERE w.tenant = name AND w.namespace = space AND w.word = t.word AND w.memory = c.memory)), 0)
                 FROM terms t WHERE t.common) AS words,
             (SELECT greatest(max(CASE v.model WHEN embedder THEN -(v.embedding OPERATOR(@extschema:vector@.<#>) probe) END) - floor, 0)
@@ -155,28 +165,34 @@ BEGIN
             * CASE r.label WHEN 'poison_suspect' THEN memfw._constant('suspect') ELSE 1 END
             * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score
         FROM (SELECT h.memory, sum(h.own) AS own, sum(h.lent) AS lent FROM shares h GROUP BY h.memory) t
-        CROSS JOIN memfw._passes(name, t.memory, filter) r
+        CROSS JOIN LATERAL (
+            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
         LEFT JOIN sessions s ON s.session = r.session
         ORDER BY 8 DESC, r.written DESC LIMIT pool) best;
 END $$;
 
 -- For each pair of these memories in order, the cosine of their first passages.
-CREATE FUNCTION memfw._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE sql
-BEGIN ATOMIC
-    WITH firsts AS MATERIALIZED (
-        SELECT wanted.place, (
-            SELECT v.embedding FROM memfw.vectors v
-            WHERE v.tenant = name AND v.memory = wanted.id AND v.part = 0 AND v.model || '' = embedder LIMIT 1) AS embedding
-        FROM unnest(ids) WITH ORDINALITY AS wanted (id, place))
-    SELECT ARRAY(
-        SELECT coalesce(-(a.embedding OPERATOR(@extschema:vector@.<#>) b.embedding), 0)
-        FROM firsts a JOIN firsts b ON a.place < b.place ORDER BY a.place, b.place);
-END;
+CREATE FUNCTION memfw._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        WITH firsts AS MATERIALIZED (
+            SELECT wanted.place, (
+                SELECT v.embedding FROM memfw.vectors v
+                WHERE v.tenant = name AND v.memory = wanted.id AND v.part = 0 AND v.model || '' = embedder LIMIT 1) AS embedding
+            FROM unnest(ids) WITH ORDINALITY AS wanted (id, place))
+        SELECT ARRAY(
+            SELECT coalesce(-(a.embedding OPERATOR(@extschema:vector@.<#>) b.embedding), 0)
+            FROM firsts a JOIN firsts b ON a.place < b.place ORDER BY a.place, b.place));
+END $$;
 
 -- The more trusted memories that are nearest to this one, and its parents, however many copies rank above them.
 CREATE FUNCTION memfw._originals(name text, space text, copy uuid, level text, filter jsonpath)
-RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint) STABLE LANGUAGE sql
-BEGIN ATOMIC
+RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
     FROM (
         SELECT c.memory FROM memfw.vectors own, memfw.contents c, LATERAL (
@@ -184,13 +200,15 @@ BEGIN ATOMIC
         WHERE own.tenant = name AND own.memory = copy AND own.part = 0 AND v.model = own.model
           AND c.tenant = name AND c.namespace = space AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:])
         ORDER BY v.embedding OPERATOR(@extschema:vector@.<#>) own.embedding OFFSET 0) near,
-        memfw._passes(name, near.memory, filter) r
+        LATERAL (
+            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) LIMIT 3)
     UNION
     (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
-    FROM memfw.contents c, unnest(c.derived_from) parent, memfw._passes(name, parent, filter) r
+    FROM memfw.contents c, unnest(c.derived_from) parent, LATERAL (
+            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = parent AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     WHERE c.tenant = name AND c.memory = copy AND r.namespace = space LIMIT 3);
-END;
+END $$;
 
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
@@ -199,24 +217,32 @@ CREATE TYPE memfw.hit AS (
 
 CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)
 RETURNS SETOF memfw.hit
-STABLE LANGUAGE plpython3u AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects) $$;
 
 CREATE FUNCTION memfw.recall(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL
-) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql AS $$
+) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw._recall(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects);
 END $$;
 COMMENT ON FUNCTION memfw.recall IS 'the best k verified memories; by words alone when there is no embedding';
+GRANT EXECUTE ON FUNCTION memfw.recall TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)
 RETURNS json
-STABLE LANGUAGE plpython3u AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects) $$;
 
 CREATE FUNCTION memfw.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL
 ) RETURNS json STABLE LANGUAGE sql
-RETURN memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects) $$;
 COMMENT ON FUNCTION memfw.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
+GRANT EXECUTE ON FUNCTION memfw.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -1,28 +1,39 @@
 -- The one way in: callers file requests, and the housekeeper answers them with entries.
 
 CREATE FUNCTION memfw._checked_write(tenant text, arguments jsonb, ceiling text, OUT content jsonb, OUT fingerprint bytea)
-STABLE LANGUAGE plpython3u AS $$ return @call@("requests.checked_write", tenant, arguments, ceiling) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("requests.checked_write", tenant, arguments, ceiling) $$;
 
 CREATE FUNCTION memfw._check_string(name text, value text) RETURNS void
-IMMUTABLE LANGUAGE plpython3u AS $$ @call@("requests.check_string", name, value) $$;
+IMMUTABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ @call@("requests.check_string", name, value) $$;
 
-CREATE FUNCTION memfw._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE sql
-RETURN CASE WHEN at >= '0001-01-01Z' AND at < '10000-01-01Z'
-    THEN to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') ELSE 'out of range' END;
+CREATE FUNCTION memfw._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN at >= '0001-01-01Z' AND at < '10000-01-01Z'
+        THEN to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') ELSE 'out of range' END;
+END $$;
 
 -- Any login can listen on any channel, so the name comes from something only the tenant can read.
-CREATE FUNCTION memfw._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('memfw_%s_%s', topic,
         (SELECT left(encode(nodes, 'hex'), 32) FROM memfw.entries WHERE tenant = name AND index = 0));
 END $$;
 
 CREATE FUNCTION memfw.channel(topic text, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE sql
-RETURN memfw._channel(memfw._tenant(tenant), topic);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._channel(memfw._tenant(tenant), topic) $$;
 COMMENT ON FUNCTION memfw.channel IS 'the name to LISTEN on for a topic: requests or quarantine';
+GRANT EXECUTE ON FUNCTION memfw.channel TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- The trust of a memory, or of a write that is still waiting.
-CREATE FUNCTION memfw._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     live memfw.memories;
     trust text;
@@ -40,7 +51,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw._file(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     request uuid := gen_random_uuid();
 BEGIN
@@ -54,14 +66,16 @@ END $$;
 
 -- A request about one memory, from a login whose ceiling reaches it.
 CREATE FUNCTION memfw._file_about(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, memory));
     RETURN memfw._file(name, kind, memory, body, note);
 END $$;
 
 -- The current memory, or the waiting write, that is equal in every argument.
-CREATE FUNCTION memfw._twin(name text, print bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw._twin(name text, print bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
         SELECT twin.memory FROM (
@@ -86,7 +100,8 @@ BEGIN
         LIMIT 1);
 END $$;
 
-CREATE FUNCTION memfw._file_write(name text, content jsonb, print bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw._file_write(name text, content jsonb, print bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
     key_slot bytea := CASE WHEN content ->> 'key' IS NOT NULL
@@ -119,7 +134,8 @@ CREATE FUNCTION memfw.remember(
     text text, source text DEFAULT 'external', trust text DEFAULT NULL, namespace text DEFAULT '',
     session text DEFAULT NULL, at timestamptz DEFAULT NULL, metadata jsonb DEFAULT NULL, key text DEFAULT NULL,
     derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL
-) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+) RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{app}');
     parents uuid[] := ARRAY(SELECT DISTINCT parent FROM unnest(derived_from) parent ORDER BY 1);
@@ -140,8 +156,10 @@ BEGIN
     RETURN memfw._file_write(name, checked.content, checked.fingerprint);
 END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
+GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;
 
-CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
     IF outcome IN (1, -1) IS NOT TRUE THEN
         PERFORM memfw._fail('invalid', 'outcome must be +1 or -1');
@@ -149,15 +167,21 @@ BEGIN
     RETURN memfw._file_about(memfw._tenant(tenant, '{app}'), 'outcome', id, jsonb_build_object('outcome', outcome));
 END $$;
 COMMENT ON FUNCTION memfw.outcome IS 'report that a memory helped (+1) or misled (-1); returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.outcome TO memfw_app;
 
 CREATE FUNCTION memfw.retire(id uuid, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE sql
-RETURN memfw._file_about(memfw._tenant(tenant, '{app}'), 'retire', id, '{}');
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._file_about(memfw._tenant(tenant, '{app}'), 'retire', id, '{}') $$;
 COMMENT ON FUNCTION memfw.retire IS 'ask to hide a memory from recall; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.retire TO memfw_app;
 
 CREATE FUNCTION memfw._check_order(tenant text, signed jsonb) RETURNS void
-STABLE LANGUAGE plpython3u AS $$ @call@("requests.check_order", tenant, signed) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ @call@("requests.check_order", tenant, signed) $$;
 
-CREATE FUNCTION memfw.submit_order(signed jsonb, note text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.submit_order(signed jsonb, note text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(signed #>> '{order, tenant}', '{reviewer}');
 BEGIN
@@ -168,12 +192,15 @@ BEGIN
     RETURN memfw._file(name, signed #>> '{order, kind}', (signed #>> '{order, memory}')::uuid, signed, note);
 END $$;
 COMMENT ON FUNCTION memfw.submit_order IS 'file {order, signature} from the owner; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.submit_order TO memfw_reviewer;
 
 CREATE FUNCTION memfw.unsettled(requests uuid[], tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
 END $$;
 COMMENT ON FUNCTION memfw.unsettled IS 'those of these requests that are waiting or were refused, and why';
+GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -6,33 +6,37 @@ INSERT INTO memfw._attacks VALUES
 @attacks@;
 
 CREATE FUNCTION memfw._patterns(text text) RETURNS text[]
-IMMUTABLE STRICT LANGUAGE plpython3u AS $$ return @call@("screen.categories", text) $$;
+IMMUTABLE STRICT LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("screen.categories", text) $$;
 
 CREATE VIEW memfw._lessons WITH (security_invoker) AS
 SELECT x.*, m.label, m.trust FROM memfw.exemplars x, LATERAL (
     SELECT m.label, m.trust FROM memfw.memories m WHERE m.tenant = x.tenant AND m.memory = x.memory OFFSET 0) m;
 
 CREATE FUNCTION memfw.screen(
-    text text, windows text[], tenant text DEFAULT NULL, OUT patterns text[], OUT similarity int
-) STABLE LANGUAGE plpgsql AS $$
+    text text, windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL, OUT patterns text[], OUT similarity int
+) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
-    probes @extschema:vector@.halfvec[] := windows;
 BEGIN
     patterns := memfw._patterns(text);
     -- A rejected text is mostly about its topic, unlike our own exemplars, so it takes a nearer match.
     SELECT round(1000 * greatest(0, max(-(a.embedding OPERATOR(@extschema:vector@.<#>) w) - a.discount))) INTO similarity
-    FROM unnest(probes) w, (
+    FROM unnest(windows) w, (
         SELECT b.embedding, 0::float8 AS discount FROM memfw._attacks b
         UNION ALL
         SELECT l.embedding, 0.12 FROM memfw._lessons l WHERE l.tenant = name AND l.label = 'poison_confirmed') a;
 END $$;
 COMMENT ON FUNCTION memfw.screen IS 'the pattern categories in a text, and its windows'' best similarity to an attack, in thousandths';
+GRANT EXECUTE ON FUNCTION memfw.screen TO memfw_housekeeper;
 
 -- Each suspicious window must match one of the approved text's, and the other way round: approving
 -- a note that quotes an attack must not excuse the bare attack.
 CREATE FUNCTION memfw.approved_at(suspicious @extschema:vector@.halfvec[], tenant text DEFAULT NULL)
-RETURNS text STABLE LANGUAGE plpgsql AS $$
+RETURNS text STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
@@ -48,3 +52,4 @@ BEGIN
         ORDER BY memfw._rank_of(p.trust) LIMIT 1);
 END $$;
 COMMENT ON FUNCTION memfw.approved_at IS 'the lowest trust at which a reviewer approved a text with these suspicious windows';
+GRANT EXECUTE ON FUNCTION memfw.approved_at TO memfw_housekeeper;

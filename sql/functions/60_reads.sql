@@ -5,19 +5,28 @@ CREATE TYPE memfw.memory AS (
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz
 );
 
-CREATE FUNCTION memfw._content(c memfw.contents) RETURNS json STABLE LANGUAGE sql
-RETURN json_build_object(
-    'text', c.text, 'source', c.source, 'trust', c.trust, 'namespace', c.namespace, 'session', c.session,
-    'at', memfw._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
-    'filed', memfw._instant(c.filed));
+CREATE FUNCTION memfw._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN json_build_object(
+        'text', c.text, 'source', c.source, 'trust', c.trust, 'namespace', c.namespace, 'session', c.session,
+        'at', memfw._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
+        'filed', memfw._instant(c.filed));
+END $$;
 
 -- The first four bytes that halfvec_send gives are its header.
-CREATE FUNCTION memfw._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE sql
-RETURN encode(substr(@extschema:vector@.halfvec_send(embedding), 5), 'hex');
+CREATE FUNCTION memfw._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN encode(substr(@extschema:vector@.halfvec_send(embedding), 5), 'hex');
+END $$;
 
 -- All that is stored about these memories, as `memory` lines of an export, with their chain heads.
-CREATE FUNCTION memfw._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION memfw._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT json_build_object(
         'id', wanted.id, 'state', s.state, 'salt', c.salt, 'content', c.content, 'withheld', false,
         'embedding', (
@@ -35,11 +44,11 @@ BEGIN ATOMIC
         SELECT encode(c.salt, 'hex') AS salt, memfw._content(c) AS content
         FROM memfw.contents c WHERE c.tenant = name AND c.memory = wanted.id OFFSET 0) c ON true
     ORDER BY wanted.place;
-END;
+END $$;
 
 -- The memories that recall and list may return.
 CREATE VIEW memfw._live WITH (security_invoker) AS
-SELECT * FROM memfw.memories WHERE life = 'current' AND label IN ('unverified', 'poison_suspect', 'poison_refuted');
+SELECT * FROM memfw.memories WHERE life = 'current' AND label = ANY (@recallable_labels@);
 
 -- Each of them as the document that a filter is asked about.
 CREATE VIEW memfw._recallable WITH (security_invoker) AS
@@ -51,20 +60,27 @@ SELECT c.tenant, c.memory, m.trust, m.weight, m.label, c.namespace, c.session, c
 FROM memfw.contents c, LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory LIMIT 1) m;
 
 CREATE FUNCTION memfw._evidence(tenant text, ids uuid[], reviewer boolean) RETURNS json
-STABLE LANGUAGE plpython3u AS $$ return @call@("reads.evidence", tenant, ids, reviewer) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("reads.evidence", tenant, ids, reviewer) $$;
 
 CREATE FUNCTION memfw._memories(tenant text, ids uuid[], reviewer boolean, strict boolean) RETURNS SETOF memfw.memory
-STABLE LANGUAGE plpython3u AS $$ return @call@("reads.rows", tenant, ids, reviewer, strict) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("reads.rows", tenant, ids, reviewer, strict) $$;
 
-CREATE FUNCTION memfw.evidence(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.evidence(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
 BEGIN
     RETURN memfw._evidence(name, array_remove(coalesce(ids, '{}'), NULL), memfw._reads_quarantine(name));
 END $$;
 COMMENT ON FUNCTION memfw.evidence IS 'these memories with their signed heads, for a client to check';
+GRANT EXECUTE ON FUNCTION memfw.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
     result memfw.memory;
@@ -76,11 +92,13 @@ BEGIN
     RETURN result;
 END $$;
 COMMENT ON FUNCTION memfw.get IS 'one memory in any status; only reviewers see quarantined text';
+GRANT EXECUTE ON FUNCTION memfw.get TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.page(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
-) RETURNS uuid[] STABLE LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant);
@@ -101,19 +119,23 @@ BEGIN
         ORDER BY r.written LIMIT count);
 END $$;
 COMMENT ON FUNCTION memfw.page IS 'the ids of one page of memfw.list';
+GRANT EXECUTE ON FUNCTION memfw.page TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.list(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
-) RETURNS SETOF memfw.memory STABLE LANGUAGE plpgsql AS $$
+) RETURNS SETOF memfw.memory STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw._memories(
         memfw._tenant(tenant), memfw.page(namespace, prefix, key, filter, after, count, tenant), false, false);
 END $$;
 COMMENT ON FUNCTION memfw.list IS 'recallable memories, oldest first';
+GRANT EXECUTE ON FUNCTION memfw.list TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.list_namespaces(prefix text DEFAULT '', filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
-RETURNS text[] STABLE LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+RETURNS text[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant);
@@ -127,15 +149,19 @@ BEGIN
         ORDER BY n.namespace);
 END $$;
 COMMENT ON FUNCTION memfw.list_namespaces IS 'the namespaces that hold a recallable memory, in order';
+GRANT EXECUTE ON FUNCTION memfw.list_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE TYPE memfw.event AS (
     index bigint, "time" timestamptz, chain text, kind text, by text, weight float8, label text, detail jsonb, note text
 );
 
 CREATE FUNCTION memfw._history(tenant text, id uuid) RETURNS SETOF memfw.event
-STABLE LANGUAGE plpython3u AS $$ return @call@("reads.history_rows", tenant, id) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("reads.history_rows", tenant, id) $$;
 
-CREATE FUNCTION memfw.history(id uuid, tenant text DEFAULT NULL) RETURNS SETOF memfw.event STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.history(id uuid, tenant text DEFAULT NULL) RETURNS SETOF memfw.event STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw._history(memfw._tenant(tenant), id);
     IF NOT FOUND THEN
@@ -143,15 +169,21 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION memfw.history IS 'every entry about a memory, checked link by link';
+GRANT EXECUTE ON FUNCTION memfw.history TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw._history_evidence(tenant text, id uuid) RETURNS json
-STABLE LANGUAGE plpython3u AS $$ return @call@("reads.history_evidence", tenant, id) $$;
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("reads.history_evidence", tenant, id) $$;
 
 CREATE FUNCTION memfw.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
-RETURN memfw._history_evidence(memfw._tenant(tenant), id);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._history_evidence(memfw._tenant(tenant), id) $$;
 COMMENT ON FUNCTION memfw.history_evidence IS 'a memory''s signed entries, for a client to check';
+GRANT EXECUTE ON FUNCTION memfw.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
@@ -162,3 +194,4 @@ BEGIN
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.body ->> 'namespace' = namespace);
 END $$;
 COMMENT ON FUNCTION memfw.members IS 'every memory of a namespace that has content, whatever its status';
+GRANT EXECUTE ON FUNCTION memfw.members TO memfw_reviewer;

@@ -1,4 +1,6 @@
-\echo Use "CREATE EXTENSION memfw CASCADE" to load this file. \quit
+-- What the server must have, and the roles. Every install and every upgrade starts here.
+
+SET LOCAL search_path = pg_catalog, pg_temp;
 
 DO $$
 BEGIN
@@ -14,14 +16,6 @@ BEGIN
     END IF;
 END $$;
 
-DO $$
-try:
-    import nacl.bindings
-except ImportError:
-    import sys
-    plpy.error("memfw needs PyNaCl in the server's Python, which is " + sys.prefix)
-$$ LANGUAGE plpython3u;
-
 -- Roles belong to the cluster, so another database may have made them. memfw_definer owns the
 -- functions: it is no superuser, so row-level security binds them too.
 DO $$
@@ -33,9 +27,14 @@ BEGIN
             EXECUTE format('CREATE ROLE %I NOLOGIN', name);
         END IF;
     END LOOP;
+    -- Whoever can become memfw_definer can write every table, and the others pass their rights on.
+    FOR name IN
+        SELECT r.rolname FROM pg_roles r
+        WHERE r.rolname IN ('memfw_definer', 'memfw_app', 'memfw_housekeeper', 'memfw_reviewer') AND (
+            r.rolcanlogin OR r.rolsuper OR r.rolbypassrls OR r.rolcreaterole OR r.rolreplication OR EXISTS (
+                SELECT FROM pg_auth_members m WHERE m.member = r.oid OR (m.roleid = r.oid AND r.rolname = 'memfw_definer')))
+    LOOP
+        RAISE 'role % exists with powers that memfw does not give it', name USING ERRCODE = 'MF005',
+            HINT = 'It must have no LOGIN or other attribute and belong to no role, and memfw_definer must have no member.';
+    END LOOP;
 END $$;
-
--- The build puts the memfw_pl package here, so no path or setting decides what code runs.
-CREATE FUNCTION memfw._load() RETURNS void STABLE LANGUAGE plpython3u AS $$
-@package@
-$$;

@@ -1,7 +1,8 @@
 -- What the housekeeper needs to settle requests.
 
 CREATE FUNCTION memfw.queue(count int, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint) STABLE LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
@@ -27,10 +28,12 @@ BEGIN
     ORDER BY r.number LIMIT count;
 END $$;
 COMMENT ON FUNCTION memfw.queue IS 'the oldest requests that are ready to settle, and the number of the newest';
+GRANT EXECUTE ON FUNCTION memfw.queue TO memfw_housekeeper;
 
 -- A row lock, because any login could take an advisory one and stall another tenant.
-CREATE FUNCTION memfw.lock(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
-VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
+VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
@@ -46,29 +49,37 @@ BEGIN
     -- Unchecked, since the housekeeper takes nobody's word for them.
     records := (SELECT coalesce(json_agg(r), '[]') FROM memfw._records(name, memories) r);
 END $$;
-COMMENT ON FUNCTION memfw.lock IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
+COMMENT ON FUNCTION memfw.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
+GRANT EXECUTE ON FUNCTION memfw.lock_log TO memfw_housekeeper;
 
 CREATE FUNCTION memfw._subtrees(tenant text, size bigint) RETURNS bytea[]
-STABLE STRICT LANGUAGE plpython3u AS $$ return @call@("log.subtrees", tenant, size) $$;
+STABLE STRICT LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("log.subtrees", tenant, size) $$;
 
 CREATE FUNCTION memfw.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
-RETURN memfw._subtrees(memfw._tenant(tenant, '{housekeeper}'), size);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._subtrees(memfw._tenant(tenant, '{housekeeper}'), size) $$;
 COMMENT ON FUNCTION memfw.subtrees IS 'the full Merkle subtrees of the log at this size';
+GRANT EXECUTE ON FUNCTION memfw.subtrees TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.tail(start bigint, size bigint, tenant text DEFAULT NULL)
-RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
+RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
         WHERE e.tenant = name AND e.index >= start AND e.index < size ORDER BY e.index;
 END $$;
-COMMENT ON FUNCTION memfw.tail IS 'the entries from one index up to a size';
+COMMENT ON FUNCTION memfw.entries_between IS 'the entries from one index up to a size';
+GRANT EXECUTE ON FUNCTION memfw.entries_between TO memfw_housekeeper;
 
 -- Under each key that these memories have, a recallable memory gives way to the first later one
 -- that is at least as trusted.
 CREATE FUNCTION memfw.superseded(ids uuid[], tenant text DEFAULT NULL)
-RETURNS TABLE (memory uuid, successor uuid) STABLE LANGUAGE plpgsql AS $$
+RETURNS TABLE (memory uuid, successor uuid) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
@@ -85,10 +96,12 @@ BEGIN
     ORDER BY old.written, new.written;
 END $$;
 COMMENT ON FUNCTION memfw.superseded IS 'which memories these ones supersede, or are superseded by';
+GRANT EXECUTE ON FUNCTION memfw.superseded TO memfw_housekeeper;
 
 -- A reviewer has cleared a refuted memory, and a derived one repeats its parent honestly.
 CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
@@ -104,25 +117,31 @@ BEGIN
     WHERE m.life = 'current' AND m.label <> 'poison_refuted' AND near.derived_from = '{}';
 END $$;
 COMMENT ON FUNCTION memfw.same_openings IS 'for each write, the memories whose openings sort next to its own';
+GRANT EXECUTE ON FUNCTION memfw.same_openings TO memfw_housekeeper;
 
-CREATE FUNCTION memfw._outdated(name text, embedder text) RETURNS SETOF uuid STABLE LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION memfw._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model < embedder AND v.part = 0
     UNION ALL
-    SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model > embedder AND v.part = 0;
-END;
+    SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model > embedder AND v.part = 0 LIMIT most;
+END $$;
 
-CREATE FUNCTION memfw.outdated(count int, skip uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.outdated(count int, skip uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
     embedder text := memfw._policy(name) #>> '{embedder, model}';
 BEGIN
-    RETURN ARRAY(SELECT id FROM memfw._outdated(name, embedder) id WHERE id <> ALL (skip) LIMIT count);
+    RETURN ARRAY(SELECT id FROM memfw._outdated(name, embedder, count + cardinality(skip)) id WHERE id <> ALL (skip) LIMIT count);
 END $$;
 COMMENT ON FUNCTION memfw.outdated IS 'some memories whose vectors are not yet of the policy''s embedder';
+GRANT EXECUTE ON FUNCTION memfw.outdated TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.put_off(request uuid, failure text, refusal text DEFAULT NULL, tenant text DEFAULT NULL)
-RETURNS void VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.defer(request uuid, failure text, refusal text DEFAULT NULL, tenant text DEFAULT NULL)
+RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
@@ -131,12 +150,15 @@ BEGIN
         retry_at = clock_timestamp() + interval '1 second' * 2 ^ least(r.attempts, 8)
     WHERE r.tenant = name AND r.id = request AND r.refusal IS NULL;
 END $$;
-COMMENT ON FUNCTION memfw.put_off IS 'try a request again later or, with a refusal, never';
+COMMENT ON FUNCTION memfw.defer IS 'try a request again later or, with a refusal, never';
+GRANT EXECUTE ON FUNCTION memfw.defer TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.dismiss(requests uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.dismiss(requests uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
 END $$;
 COMMENT ON FUNCTION memfw.dismiss IS 'settle requests that need no entry';
+GRANT EXECUTE ON FUNCTION memfw.dismiss TO memfw_housekeeper;

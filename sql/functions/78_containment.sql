@@ -1,7 +1,8 @@
 -- Containment: what comes from a distrusted source, or from a quarantined memory, is held.
 
 CREATE FUNCTION memfw.distrust(source text, distrusted boolean DEFAULT true, tenant text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
 BEGIN
@@ -12,20 +13,26 @@ BEGIN
     RETURN memfw._file(name, 'distrust', NULL, jsonb_build_object('distrusted', distrusted), source);
 END $$;
 COMMENT ON FUNCTION memfw.distrust IS 'ask to hold all that a source wrote or writes, or to undo that; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.distrust TO memfw_reviewer;
 
 -- A source's name is a caller's string, so its entry holds it as a note.
-CREATE FUNCTION memfw._order_notes(name text) RETURNS json STABLE LANGUAGE sql
-BEGIN ATOMIC
-    SELECT coalesce(json_agg(json_build_object('index', n.index, 'salt', encode(n.salt, 'hex'), 'text', n.text)), '[]')
-    FROM memfw.notes n WHERE n.tenant = name AND n.memory IS NULL;
-END;
+CREATE FUNCTION memfw._order_notes(name text) RETURNS json STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(json_agg(json_build_object('index', n.index, 'salt', encode(n.salt, 'hex'), 'text', n.text)), '[]')
+        FROM memfw.notes n WHERE n.tenant = name AND n.memory IS NULL);
+END $$;
 
 CREATE FUNCTION memfw.order_notes(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
-RETURN memfw._order_notes(memfw._tenant(tenant, '{housekeeper, reviewer}'));
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._order_notes(memfw._tenant(tenant, '{housekeeper, reviewer}')) $$;
 COMMENT ON FUNCTION memfw.order_notes IS 'the notes of the tenant chain''s entries, which name the distrusted sources';
+GRANT EXECUTE ON FUNCTION memfw.order_notes TO memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.lineage(ids uuid[], source text DEFAULT NULL, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, derived boolean) STABLE LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, derived boolean) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper, reviewer}');
@@ -42,3 +49,4 @@ BEGIN
     ORDER BY c.written;
 END $$;
 COMMENT ON FUNCTION memfw.lineage IS 'these memories, those of this source, and all that derive from them, parents first';
+GRANT EXECUTE ON FUNCTION memfw.lineage TO memfw_housekeeper, memfw_reviewer;

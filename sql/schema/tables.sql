@@ -1,3 +1,5 @@
+-- The tables of release 0.1.0. This file is frozen: sql/upgrades has every change since.
+
 -- Every key starts with the tenant. There are no foreign keys: the trigger keeps the rows in step,
 -- the verifier checks that they are, and a restore may then load tables in any order.
 
@@ -15,7 +17,7 @@ CREATE TABLE memfw.logins (
     tenant  text COLLATE "C",
     login   name,
     role    text NOT NULL CHECK (role IN ('app', 'housekeeper', 'reviewer')),
-    ceiling text NOT NULL CHECK (ceiling = ANY (@trust_levels@)),
+    ceiling text NOT NULL CHECK (ceiling = ANY ('{external, agent, tool_unverified, tool_verified, user}'::text[])),
     PRIMARY KEY (tenant, login)
 );
 CREATE INDEX ON memfw.logins (login);
@@ -128,14 +130,11 @@ CREATE TABLE memfw.vectors (
 CREATE INDEX ON memfw.vectors (tenant, model, namespace) WHERE model IS NOT NULL;
 
 -- A graph needs one width. Vectors of any other are searched exactly.
-CREATE FUNCTION memfw._indexed_widths() RETURNS int[] IMMUTABLE PARALLEL SAFE LANGUAGE sql
-RETURN '{256, 384, 512, 768, 1024, 1536, 3072}'::int[];
-
 DO $$
 DECLARE
     width int;
 BEGIN
-    FOREACH width IN ARRAY memfw._indexed_widths() LOOP
+    FOREACH width IN ARRAY '{256, 384, 512, 768, 1024, 1536, 3072}'::int[] LOOP
         EXECUTE format('CREATE INDEX vectors_%1$s ON memfw.vectors
             USING hnsw ((embedding::@extschema:vector@.halfvec(%1$s)) @extschema:vector@.halfvec_ip_ops)
             WHERE @extschema:vector@.vector_dims(embedding) = %1$s', width);

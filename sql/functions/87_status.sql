@@ -1,6 +1,7 @@
 -- Totals for people and for monitoring. They are counted, not verified.
 
-CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
     policy jsonb := memfw._policy(name);
@@ -22,7 +23,8 @@ BEGIN
             FROM memfw._cases k WHERE k.tenant = name),
         'sensitivity', policy -> 'sensitivity',
         'embedder', policy #> '{embedder, model}',
-        'outdated', (SELECT count(*) FROM memfw._outdated(name, policy #>> '{embedder, model}')),
+        'outdated', (SELECT count(*) FROM memfw._outdated(name, policy #>> '{embedder, model}', NULL)),
+        'unindexed', (SELECT count(*) FROM memfw._unindexed(name, memfw._index_version(), NULL)),
         'backlog', (
             SELECT json_build_object(
                 'waiting', count(*) FILTER (WHERE r.refusal IS NULL),
@@ -34,3 +36,4 @@ BEGIN
             FROM memfw.requests r WHERE r.tenant = name));
 END $$;
 COMMENT ON FUNCTION memfw.status IS 'the tenant''s totals and the housekeeper''s backlog';
+GRANT EXECUTE ON FUNCTION memfw.status TO memfw_app, memfw_housekeeper, memfw_reviewer;

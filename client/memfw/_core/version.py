@@ -1,0 +1,32 @@
+"""A client and an extension share one set of rules, so their versions must be equal."""
+
+from memfw.errors import Unavailable
+from memfw_pl import VERSION
+
+
+class OutdatedExtension(Unavailable):
+    """The database's extension is older than this client."""
+
+
+def require_version(extension: str | None, database: str) -> None:
+    if extension is None:
+        raise Unavailable(f"database {database} has no memfw extension: see `memfw tenant create`")
+    if is_older(extension):
+        raise OutdatedExtension(
+            f"this client is memfw {VERSION}, and the extension in database {database} is "
+            f"{extension}: on the server, run `make install-ext` from {VERSION}, and then "
+            "`ALTER EXTENSION memfw UPDATE` in that database as a superuser"
+        )
+    if extension != VERSION:
+        raise Unavailable(
+            f"this client is memfw {VERSION}, and the extension in database {database} is "
+            f"{extension}: run `pip install .` in a clone of {extension}"
+        )
+
+
+def is_older(version: str) -> bool:
+    return _numbers(version) < _numbers(VERSION)
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, version.split(".")))

@@ -1,0 +1,75 @@
+-- The behavioural baseline. It is read from recallable memories, so a quarantine or an erasure
+-- takes a memory out of it, and `since` (a log index in the policy) starts it afresh.
+
+CREATE VIEW memfw._admitted WITH (security_invoker) AS
+SELECT c.tenant, c.namespace, c.memory, c.written, c.text, c.source, c.filed FROM memfw.contents c
+WHERE (SELECT true FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory);
+
+CREATE FUNCTION memfw._learnt(name text, space text, since bigint, days int, memories int) RETURNS boolean STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(count(*) >= memories AND min(first.filed) <= now() - make_interval(days => days), false)
+        FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written LIMIT greatest(memories, 1)) first);
+END $$;
+
+CREATE FUNCTION memfw._novelty(name text, space text, since bigint, origin text, hosts text[], embedding text, depth int)
+RETURNS TABLE (recent text[], nearest float8, new_source boolean, new_domain boolean, frequency_spike boolean) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    WITH latest AS MATERIALIZED (SELECT * FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written DESC LIMIT depth),
+    days AS (
+        SELECT (a.filed AT TIME ZONE 'UTC')::date = (now() AT TIME ZONE 'UTC')::date AS today, count(*) AS writes
+        FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written DESC LIMIT 10 * depth) a
+        GROUP BY (a.filed AT TIME ZONE 'UTC')::date)
+    SELECT
+        ARRAY(SELECT left(l.text, 500) FROM latest l),
+        (SELECT max(-(v.embedding OPERATOR(@extschema:vector@.<#>) probe))
+         FROM latest l, CAST(_novelty.embedding AS @extschema:vector@.halfvec) probe, LATERAL (
+             SELECT * FROM memfw.vectors v WHERE v.tenant = name AND v.memory = l.memory OFFSET 0) v
+         WHERE @extschema:vector@.vector_dims(v.embedding) = @extschema:vector@.vector_dims(probe)),
+        NOT EXISTS (SELECT FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since AND a.source = origin),
+        EXISTS (SELECT FROM unnest(hosts) host WHERE NOT EXISTS (
+            SELECT FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = host
+              AND (SELECT c.written >= since FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory))),
+        (SELECT coalesce(max(d.writes) FILTER (WHERE d.today) > 10 + avg(d.writes) FILTER (WHERE NOT d.today)
+            + 2 * stddev_pop(d.writes) FILTER (WHERE NOT d.today), false) FROM days d);
+END $$;
+
+CREATE FUNCTION memfw._habits(name text, space text, since bigint)
+RETURNS TABLE (memories bigint, days int, sources bigint, domains bigint) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT count(*), coalesce(extract(day FROM now() - min(a.filed)), 0)::int, count(DISTINCT a.source),
+        (SELECT count(DISTINCT w.word) FROM memfw.words w JOIN memfw._admitted a USING (memory)
+         WHERE a.tenant = name AND a.namespace = space AND a.written >= since AND w.tenant = name AND w.namespace = space AND w.word ^@ '@')
+    FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since;
+END $$;
+
+CREATE FUNCTION memfw._anomalies(tenant text, text text, source text, trust text, namespace text, embedding text) RETURNS text[]
+STABLE STRICT LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("screen.anomalies", tenant, text, source, trust, namespace, embedding) $$;
+
+CREATE FUNCTION memfw.anomalies(
+    text text, source text, trust text, namespace text, embedding @extschema:vector@.halfvec, tenant text DEFAULT NULL
+) RETURNS text[] STABLE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._anomalies(memfw._tenant(tenant, '{housekeeper}'), text, source, trust, namespace, embedding::text) $$;
+COMMENT ON FUNCTION memfw.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
+GRANT EXECUTE ON FUNCTION memfw.anomalies TO memfw_housekeeper;
+
+CREATE FUNCTION memfw._baseline(tenant text, namespace text) RETURNS json
+STABLE STRICT LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("screen.describe_baseline", tenant, namespace) $$;
+
+CREATE FUNCTION memfw.baseline(namespace text DEFAULT '', tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._baseline(memfw._tenant(tenant, '{reviewer}'), namespace) $$;
+COMMENT ON FUNCTION memfw.baseline IS 'what a namespace''s baseline has learnt';
+GRANT EXECUTE ON FUNCTION memfw.baseline TO memfw_reviewer;

@@ -1,0 +1,45 @@
+-- Callers hold no right on any table. They go through the functions, which run as memfw_definer.
+
+GRANT USAGE ON SCHEMA memfw, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer;
+
+GRANT SELECT ON ALL TABLES IN SCHEMA memfw TO memfw_definer;
+GRANT INSERT ON memfw.entries TO memfw_definer;
+GRANT INSERT, UPDATE ON memfw.memories, memfw.checkpoints TO memfw_definer;
+GRANT INSERT, DELETE ON memfw.contents, memfw.vectors, memfw.exemplars, memfw.notes, memfw.words TO memfw_definer;
+GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces TO memfw_definer;
+GRANT UPDATE (opening, index_version) ON memfw.contents TO memfw_definer;
+GRANT UPDATE (tenant) ON memfw.tenants TO memfw_definer;  -- only so that it can lock the row
+GRANT USAGE ON SEQUENCE memfw.requests_number_seq TO memfw_definer;
+
+-- Each table with a tenant column is dumped, and shows a login the rows of its own tenants alone.
+DO $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN
+        SELECT c.oid FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+        WHERE c.relnamespace = 'memfw'::regnamespace AND c.relkind = 'r' AND a.attname = 'tenant'
+    LOOP
+        PERFORM pg_extension_config_dump(relation, '');
+        -- A plan serves every tenant, so it must suit the largest.
+        EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, ALTER tenant SET (n_distinct = 1)', relation);
+        EXECUTE format('CREATE POLICY own_rows ON %s USING (%s)', relation,
+            CASE WHEN relation = 'memfw.logins'::regclass THEN 'login = session_user'
+            ELSE 'tenant = ANY ((SELECT memfw._my_tenants())::text[]) OR (SELECT memfw._is_dba())' END);
+    END LOOP;
+    PERFORM pg_extension_config_dump('memfw.requests_number_seq', '');
+END $$;
+
+-- A superuser's function would see every tenant.
+DO $$
+DECLARE
+    entry_point regprocedure;
+BEGIN
+    FOR entry_point IN SELECT oid FROM pg_proc WHERE pronamespace = 'memfw'::regnamespace AND prosecdef LOOP
+        EXECUTE format('ALTER FUNCTION %s OWNER TO memfw_definer', entry_point);
+    END LOOP;
+END $$;
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA memfw FROM PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA memfw TO memfw_definer;
+REVOKE ALL ON FUNCTION memfw.add_login FROM memfw_definer;

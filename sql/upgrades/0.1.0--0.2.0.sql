@@ -1,0 +1,12 @@
+-- A dump from an earlier release loads into these tables: drop no column, and give a new one a default.
+
+-- The version of the code that derived a memory's words and columns. memfw.rebuild brings it up to date.
+ALTER TABLE memfw.contents ADD index_version text COLLATE "C" NOT NULL DEFAULT '0/0.0.0';
+CREATE INDEX ON memfw.contents (tenant, index_version) WHERE index_version IS NOT NULL;
+
+-- A memory's words are removed by its id, whichever tokeniser found them.
+CREATE INDEX ON memfw.words (memory);
+
+-- A judge's verdict, unless a reviewer has overruled it.
+ALTER TABLE memfw.memories ADD verdict text;
+DROP INDEX IF EXISTS memfw.entries_cleared, memfw.entries_condemned, memfw.entries_classified;

@@ -1,0 +1,123 @@
+"""A store that a released commit made itself, upgraded where it lies."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+import memfw
+from memfw._core import queries
+from memfw.embedded.home import Home
+from memfw_pl import VERSION
+from memfw_sql.build import extension_files
+from tests.faults.tools import rows
+from tests.support import Tenant, command, wait_until
+from tests.upgrade.catalogue import catalogue
+from tests.upgrade.checks import assert_carries_on, audit
+from tests.upgrade.released import COMMITS, Released
+
+UPGRADING = """
+    SELECT pid FROM pg_stat_activity WHERE query ^@ 'ALTER EXTENSION' AND wait_event_type = 'Lock'
+"""
+
+
+@pytest.fixture(scope="module", params=COMMITS)
+def released(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    release = Released(request.param, folder / "tree")
+    release.home, release.kept = folder / "home", folder / "kept"
+    release.record(release.home, release.kept)
+    yield release
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def stopped(released, home):
+    shutil.copytree(released.home, home, symlinks=True)
+    return Home(home).cluster
+
+
+@pytest.fixture
+def running(released, stopped):
+    """The server as the released client starts it, with that release's extension files."""
+    assert released.memfw("db", "start").returncode == 0
+    assert installed(stopped) == released.version
+    return stopped
+
+
+def installed(cluster):
+    ((version,),) = rows(cluster.admin_dsn, queries.EXTENSION_VERSION)
+    return version
+
+
+def test_the_embedded_store_upgrades_itself(released, stopped, tmp_path):
+    assert_carries_on(Tenant.existing("default"), released.kept, tmp_path)
+    assert installed(stopped) == VERSION
+    assert audit(released.kept, released.kept / "export.jsonl").returncode == 0
+
+    with psycopg.connect(stopped.admin_dsn, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE fresh")
+    fresh = psycopg.conninfo.make_conninfo(stopped.admin_dsn, dbname="fresh")
+    with psycopg.connect(fresh) as admin:
+        admin.execute("CREATE EXTENSION memfw CASCADE")
+    assert catalogue(stopped.admin_dsn) == catalogue(fresh)
+
+
+def test_also_while_its_old_server_runs_and_several_ask_at_once(released, running, tmp_path):
+    pid = running.pid
+    with psycopg.connect(Tenant.existing("default").dsn("app"), autocommit=True) as earlier:
+        assert earlier.execute("SELECT ok FROM memfw.verify()").fetchone() == (True,)
+        with ThreadPoolExecutor() as pool:
+            uses = [["list"], ["db", "dsn"], ["status"]]
+            for done in pool.map(lambda use: command(*use), uses):
+                assert done.returncode == 0, done.stderr
+        assert_carries_on(Tenant.existing("default"), released.kept, tmp_path)
+        assert earlier.execute("SELECT ok FROM memfw.verify()").fetchone() == (True,)
+    assert running.pid == pid
+
+
+def test_an_interrupted_upgrade_loses_nothing(released, running, tmp_path):
+    with psycopg.connect(running.admin_dsn) as reader:
+        reader.execute("LOCK TABLE memfw.words IN ACCESS SHARE MODE")  # the script stalls here
+        with subprocess.Popen([sys.executable, "-m", "memfw", "list"]) as client:
+            ((backend,),) = wait_until(lambda: rows(running.admin_dsn, UPGRADING))
+            client.kill()
+        rows(running.admin_dsn, "SELECT pg_terminate_backend(%s, 10000)", backend)
+    assert installed(running) == released.version
+    assert rows(running.admin_dsn, "SELECT ok FROM memfw.verify()") == [(True,)]
+    assert_carries_on(Tenant.existing("default"), released.kept, tmp_path)
+
+
+def test_on_a_server_each_mismatch_names_its_command(released, running, tmp_path, monkeypatch):
+    server = psycopg.conninfo.make_conninfo(**running.address)
+    monkeypatch.setenv("MEMFW_DSN", server)
+    monkeypatch.setenv("MEMFW_TENANT", "default")
+    remedy = "make install-ext.*ALTER EXTENSION memfw UPDATE"
+    with pytest.raises(memfw.Unavailable, match=remedy):
+        memfw.connect()
+    with pytest.raises(memfw.Unavailable, match=remedy):
+        Tenant(running.admin_dsn)
+    assert installed(running) == released.version
+
+    running.install_extension(extension_files())
+    with psycopg.connect(running.admin_dsn, autocommit=True) as dba:
+        dba.execute("CREATE VIEW public.notes AS SELECT text FROM memfw.list()")
+        with pytest.raises(psycopg.errors.DependentObjectsStillExist, match=r"view public\.notes"):
+            dba.execute("ALTER EXTENSION memfw UPDATE")
+        dba.execute("DROP VIEW public.notes; ALTER EXTENSION memfw UPDATE")
+    for use in (["list"], ["housekeeper", "--once"]):
+        refused = released.memfw(*use)
+        assert refused.returncode != 0
+        assert f"`pip install .` in a clone of {VERSION}" in refused.stderr
+    assert_carries_on(Tenant.existing("default"), released.kept, tmp_path)
+
+
+def test_a_newer_extension_is_left_alone(new_tenant):
+    tenant = new_tenant(None)
+    with psycopg.connect(Home().admin_dsn()) as admin:
+        admin.execute("UPDATE pg_extension SET extversion = '0.10.0' WHERE extname = 'memfw'")
+    with pytest.raises(memfw.Unavailable, match=r"`pip install \.` in a clone of 0\.10\.0"):
+        tenant.connect()
