@@ -11,6 +11,7 @@ from tests.verifier.builder import (
     OTHER_VECTORS,
     ZEROS,
     Ledger,
+    cosignatures,
     every_kind,
     memory_id,
     public,
@@ -28,8 +29,16 @@ def case(build):
 
 def small():
     """Two grants and a policy, then a write and its screen: the next index is 5."""
-    ledger = Ledger()
+    ledger = Ledger(format=1)
     ledger.remember()
+    return ledger
+
+
+def mixed():
+    """The small log, carried on in format 2."""
+    ledger = small()
+    ledger.format = 2
+    ledger.retire(MEMORY)
     return ledger
 
 
@@ -53,14 +62,32 @@ def edited(lines, kind, **values):
 
 @case
 def valid():
-    ledger = every_kind()
+    ledger = every_kind(format=1)
     receipt = ledger.receipt([ledger.hit(MEMORY)])
     return vector(ledger.export(), None, checkpoint=ledger.checkpoint(20), receipt=receipt)
 
 
 @case
+def valid_format_2():
+    return vector(every_kind().export(), None)
+
+
+@case
+def valid_mixed_formats():
+    earlier = small()
+    receipt = earlier.receipt([earlier.hit(MEMORY)])
+    return vector(mixed().export(), None, checkpoint=earlier.checkpoint(), receipt=receipt)
+
+
+@case
+def valid_cosigned_checkpoint():
+    ledger = mixed()
+    return vector(ledger.export(), None, checkpoint=ledger.checkpoint() + cosignatures(16))
+
+
+@case
 def valid_partial_export():
-    ledger = Ledger()
+    ledger = Ledger(format=1)
     ledger.remember(LIKELY, reason="a note")
     return vector(ledger.export(partial=True), None, allow_partial=True)
 
@@ -78,6 +105,13 @@ def entry_not_canonical():
     lines = small().export()
     lines[5]["body"] += " "
     return vector(lines, "malformed", 4)
+
+
+@case
+def format_downgraded():
+    ledger = mixed()
+    ledger.outcome(MEMORY, 1, 1165, v=1)
+    return vector(ledger.export(), "malformed", 6, MEMORY)
 
 
 @case
@@ -143,6 +177,19 @@ def checkpoint_signed_by_a_stranger():
 
 
 @case
+def checkpoint_of_another_store():
+    ledger = mixed()
+    return vector(ledger.export(), "bad_checkpoint", checkpoint=ledger.checkpoint(root="stranger"))
+
+
+@case
+def history_rewritten_in_format_2():
+    earlier = small()
+    earlier.retire(MEMORY)
+    return vector(mixed().export(), "fork", checkpoint=earlier.checkpoint())
+
+
+@case
 def tail_cut():
     longer = small()
     longer.retire(MEMORY)
@@ -159,7 +206,7 @@ def history_rewritten():
 
 @case
 def live_label_flipped():
-    ledger = Ledger()
+    ledger = Ledger(format=1)
     ledger.remember(LIKELY)
     lines = ledger.export()
     lines[-2]["state"]["label"] = "unverified"

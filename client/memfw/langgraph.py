@@ -142,7 +142,7 @@ class MemfwStore(BaseStore):
     def _delete(self, ops: list[PutOp]) -> list[WriteHeld]:
         if not ops:
             return []
-        level = resolve(self._source, self._trust, self._store.policy()["sources"])
+        level = resolve(self._source, self._trust, self._store.policy())
         held, markers = [], []
         for op in ops:
             current = self._current(_name(op.namespace), op.key)

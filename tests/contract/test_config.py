@@ -30,7 +30,14 @@ def test_set_needs_no_store(cli, home):
 
 @pytest.mark.parametrize(
     "line",
-    ["nope x", "trust. user", "trust.a root", "detection.sensitivity max", "judge.url http://"],
+    [
+        "nope x",
+        "trust. user",
+        "trust.a root",
+        "verified.tool:a true",
+        "detection.sensitivity max",
+        "judge.url http://",
+    ],
 )
 def test_a_bad_key_or_value_is_refused_on_stdout(cli, home, line):
     result = cli("config", "set", *line.split())
@@ -66,6 +73,11 @@ def test_changes_reach_the_signed_policy(cli, tenant):
     Path("old.json").write_text('{"trust": {"wiki": "agent"}}')
     tenant.cli("config", "import", "old.json")
     tenant.cli("config", "set", "baseline.days", "3", "--tenant", tenant.name)
+    tenant.cli("config", "set", "verified.Linear", "true")
+    tenant.cli("config", "set", "verified.slack", "false")
+    with tenant.connect() as store:
+        levels = [store.remember("Tea at four.", f"tool:{n}").trust for n in ("linear", "slack")]
+    assert levels == ["tool_verified", "tool_unverified"]
     policy = tenant.json("policy")
     assert policy["thresholds"]["external"]["similarity"] < before
     assert ["wiki", "agent"] in policy["sources"]

@@ -16,7 +16,6 @@ from memfw.connecting import open_housekeeper
 from memfw.housekeeper import service as serving
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import Models
-from memfw_pl.ledger.checkpoint import Checkpoint
 from tests.support import ATTACK, one, running, texts, wait_until
 
 
@@ -86,7 +85,7 @@ def test_the_main_job_with_two_services_that_reconnect_and_stop_cleanly(tenant):
             assert service.wait(60) == 0
     report = store.verify()
     assert report.ok
-    assert Checkpoint.parse(store.checkpoint(), tenant.name).size == report.entries
+    assert int(store.checkpoint().split()[1]) == report.entries
     assert tenant.verify_offline(receipt=json.dumps(result.receipt).encode()).ok
 
 
@@ -130,8 +129,8 @@ def test_more_tenants_than_connections_take_turns_at_them(new_tenant):
         for number, store in enumerate(stores * 2):
             assert store.remember(f"Note {number}.").status == "stored"
         wait_until(lambda: one(admin, query, logins) == 2 + 1)  # and one listens
-    for tenant, store in zip(tenants[:2], stores, strict=False):
-        assert Checkpoint.parse(store.checkpoint(), tenant.name).size == store.verify().entries
+    for store in stores[:2]:
+        assert int(store.checkpoint().split()[1]) == store.verify().entries
 
 
 def test_an_idle_tenant_gets_no_turn_until_it_asks(tenant, turns):

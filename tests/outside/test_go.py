@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import one
+from tests.verifier.builder import cosignatures
 
 DEBIAN_GOPATH = Path("/usr/share/gocode")
 BAD_PROOF = "invalid transparency proof"
@@ -47,7 +48,7 @@ def checkpoints(tenant, store):
         key = [key.public for key in store.list_keys() if key.role == "housekeeper"][-1]
         found[int(note.split("\n")[1])] = {
             "note": note,
-            "origin": f"memfw/{tenant.name}/0",
+            "origin": f"memfw/{tenant.name}/{store.root_key[:32]}/0",
             "key": base64(bytes.fromhex(key)),
         }
     assert len(found) == 6
@@ -78,9 +79,14 @@ def with_damaged_proofs(claims):
             yield claim | {"proof": [*nodes[:at], flip(node), *nodes[at + 1 :]]}
 
 
-def test_checkpoints(go, checkpoints):
+def test_checkpoints(go, checkpoints, tenant, tmp_path):
     first, *_, last = signed = list(checkpoints.values())
     assert go({"checkpoint": checkpoint} for checkpoint in signed) == {"ok"}
+
+    cosigned = last["note"] + cosignatures(16, size=5000)
+    assert go([{"checkpoint": last | {"note": cosigned}}]) == {"ok"}
+    (file := tmp_path / "cosigned").write_text(cosigned, "utf-8")
+    assert tenant.cli("verify", "--checkpoint", file).exit_code == 0
 
     swapped = [first | {"key": last["key"]}, last | {"key": first["key"]}]
     assert go({"checkpoint": c} for c in swapped) == {"note has no verifiable signatures"}

@@ -211,7 +211,7 @@ class Scene:
         except Violation:
             state = head.state if head else {}
         fields = {
-            **{"v": 1, "tenant": self.name, "index": len(entries), "time": 0, "note": None},
+            **{"v": 2, "tenant": self.name, "index": len(entries), "time": 0, "note": None},
             **{"chain": chain, "memory": memory, "kind": kind, "detail": detail, "by": by},
             **{"epoch": tenant.current("housekeeper")[0].epoch, **link(head), **changes},
             "state": state | changes.get("state", {}),

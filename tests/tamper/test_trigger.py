@@ -104,7 +104,8 @@ REFUSED = {
     "malformed": [
         ("not JSON", lambda s: outcome(s) | {"body": None}),
         ("not canonical", lambda s: (row := outcome(s)) | {"body": row["body"] + " "}),
-        ("format version", lambda s: outcome(s, v=2)),
+        ("known format version", lambda s: outcome(s, v=3)),
+        ("must have format version 2", lambda s: outcome(s, v=1)),
         ("attachment", lambda s: outcome(s, attach=[1])),
     ],
     "wrong_tenant": [("another's", lambda s: outcome(s, tenant="other"))],

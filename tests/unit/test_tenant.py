@@ -57,7 +57,7 @@ def test_a_housekeeper_signs_its_own_grant():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"v": 2}, "malformed"),
+        ({"v": 3}, "malformed"),
         ({"tenant": "other"}, "wrong_tenant"),
         ({"kind": "revoke"}, "bad_order"),
         ({"epoch": 2}, "bad_key"),
@@ -71,6 +71,12 @@ def test_each_fault_in_an_entry_has_its_reason(change, reason):
     with pytest.raises(Violation) as caught:
         PINNED.follow([first_entry(**change)])
     assert caught.value.reason == reason
+
+
+def test_the_format_follows_the_entries_and_never_goes_back():
+    assert [PINNED.follow([first_entry(v=v)]).format for v in (1, 2)] == [1, 2]
+    with pytest.raises(Violation, match="earlier format"):
+        PINNED.in_format(2).follow([first_entry(v=1)])
 
 
 def test_a_key_covers_its_grant_and_its_end_and_nothing_outside():

@@ -6,7 +6,7 @@ from memfw_pl.ledger.checkpoint import Checkpoint
 
 
 def note(generation, size):
-    return Checkpoint("acme", generation, size, bytes(32), stamp=bytes(68)).note
+    return Checkpoint("memfw/acme", generation, size, bytes(32), (bytes(68),)).note
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,12 @@ def tree_root(leaves):
     return sha256(b"\1" + tree_root(leaves[:split]) + tree_root(leaves[split:])).digest()
 
 
+def cosignatures(count, size=72, name="witness.example/w"):
+    """A checkpoint's signature lines, by keys that no verifier knows."""
+    stamps = (number.to_bytes(4) + bytes(size) for number in range(count))
+    return "".join(f"— {name} {b64encode(stamp).decode()}\n" for stamp in stamps)
+
+
 def memory_id(number):
     return str(UUID(int=0xABC << 64 | number))
 
@@ -82,8 +88,8 @@ def first(report):
 class Ledger:
     """Starts with a housekeeper key, a receipt key and a policy, unless `bare`."""
 
-    def __init__(self, tenant="acme", bare=False):
-        self.tenant = tenant
+    def __init__(self, tenant="acme", bare=False, format=2):
+        self.tenant, self.format = tenant, format
         self.entries, self.bodies, self.notes = [], [], []
         self.heads = {}  # (chain, memory): (length, hash, state)
         self.values = {}
@@ -108,7 +114,7 @@ class Ledger:
         position, previous, before = self.head(chain, memory)
         state = before | change
         entry = {
-            "v": 1,
+            "v": self.format,
             "tenant": self.tenant,
             "index": len(self.entries),
             "chain": chain,
@@ -249,9 +255,10 @@ class Ledger:
         self.append("epistemic", memory, "review", detail, change, by=by, **fields)
         self.values[memory]["exemplars"] = exemplars
 
-    def checkpoint(self, size=None, signer=None, generation=None):
+    def checkpoint(self, size=None, signer=None, generation=None, root="root"):
         size, signer = size or len(self.bodies), signer or self.signer
-        origin = f"memfw/{self.tenant}/{self.generation if generation is None else generation}"
+        log = self.tenant if self.format == 1 else f"{self.tenant}/{public(root).hex()[:32]}"
+        origin = f"memfw/{log}/{self.generation if generation is None else generation}"
         text = f"{origin}\n{size}\n{b64encode(tree_root(self.bodies[:size])).decode()}\n"
         key_id = sha256(origin.encode() + b"\n\1" + public(signer)).digest()[:4]
         signature = b64encode(key_id + bytes.fromhex(sign(signer, text.encode()))).decode()
@@ -312,9 +319,9 @@ class Ledger:
         return f"{problem.reason}: {problem.detail}"
 
 
-def every_kind():
+def every_kind(format=2):
     """A ledger with an entry of each kind. Its first memory stays recallable."""
-    ledger = Ledger()
+    ledger = Ledger(format=format)
     kept, old, poison, erased = (ledger.remember(SUSPECT) for _ in range(4))
     ledger.outcome(kept, 1, 1165, reason="it helped")
     ledger.verdict(kept, "safe", "unverified")

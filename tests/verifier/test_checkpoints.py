@@ -6,7 +6,7 @@ from copy import deepcopy
 
 import pytest
 
-from tests.verifier.builder import LIKELY, ZEROS, Ledger, check, every_kind, memory_id
+from tests.verifier.builder import LIKELY, ZEROS, Ledger, check, cosignatures, every_kind, memory_id
 
 
 @pytest.fixture
@@ -19,6 +19,12 @@ def ledger():
 def test_every_earlier_checkpoint_passes(ledger):
     ledger.remember()
     assert all(ledger.verify(checkpoint=ledger.checkpoint(size)).ok for size in range(1, 8))
+
+
+def test_unknown_signatures_are_ignored_wherever_they_stand(ledger):
+    text, own = ledger.checkpoint().split("\n\n")
+    others = cosignatures(16, size=5000) + cosignatures(1, name=text.split()[0])
+    assert ledger.verify(checkpoint=f"{text}\n\n{others}{own}{others}").ok
 
 
 def test_a_tenant_may_have_a_slash_or_an_accent():
@@ -56,7 +62,11 @@ def _other_key_id(note):
         lambda note: note.replace("\n5\n", f"\n{'9' * 5000}\n"),
         lambda note: note.replace("\n\n", "\nextension\n\n"),
         lambda note: note.replace("— memfw/acme", "— memfw/other"),
-        lambda note: note + note.splitlines(keepends=True)[-1],
+        lambda note: note + Ledger().checkpoint().splitlines(keepends=True)[-1],
+        lambda note: note + "no signature\n",
+        lambda note: note + cosignatures(1, name="two words"),
+        lambda note: note + cosignatures(1, size=2**18),
+        lambda note: note.partition("—")[0] + cosignatures(2),
         lambda _: Ledger("rival").checkpoint(),
         _spare_bits,
         _other_key_id,

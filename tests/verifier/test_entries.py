@@ -33,7 +33,8 @@ def test_an_honest_ledger_verifies():
 @pytest.mark.parametrize(
     "fields",
     [
-        {"v": 2},
+        {"v": 3},
+        {"v": 1},
         {"v": True},
         {"index": "3"},
         {"chain": "other"},

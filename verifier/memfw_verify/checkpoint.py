@@ -9,29 +9,33 @@ from .crypto import signed
 from .report import Failure, require
 from .tenant import Tenant
 
+MAX_NOTE = 256 * 1024
+
 NOTE = re.compile(
-    r"(?P<text>(?P<origin>memfw/(?P<tenant>.*)/(?P<generation>0|[1-9][0-9]{0,19}))\n"
+    r"(?P<text>(?P<origin>memfw/(?P<log>.*)/(?P<generation>0|[1-9][0-9]{0,19}))\n"
     r"(?P<size>[1-9][0-9]{0,19})\n"
     r"(?P<root>[A-Za-z0-9+/]{43}=)\n)"
     r"\n"
-    r"— (?P=origin) (?P<signature>[A-Za-z0-9+/]{91}=)\n"
+    r"(?P<signatures>(?:— .+ [A-Za-z0-9+/]+={0,2}\n)+)"
 )
+KEY_NAME = re.compile(r"[^\s+\x00-\x1f]+")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    tenant: str
+    log: str
     generation: int
     size: int
     root: bytes
     origin: str
     text: str
-    key_id: bytes
-    signature: bytes
+    signatures: list[bytes]  # those in the origin's name, each after its key id
 
-    def signed_by(self, key: bytes) -> bool:
+    def verdicts(self, key: bytes) -> list[bool]:
+        """Whether it holds, for each signature that claims this key."""
         key_id = sha256(self.origin.encode() + b"\n\x01" + key).digest()[:4]
-        return key_id == self.key_id and signed(key, self.text.encode(), self.signature.hex())
+        claimed = (each[4:] for each in self.signatures if each[:4] == key_id)
+        return [signed(key, self.text.encode(), signature.hex()) for signature in claimed]
 
 
 def as_signed(saved: str) -> str:
@@ -41,25 +45,33 @@ def as_signed(saved: str) -> str:
 
 def parse_checkpoint(note: str | None) -> Checkpoint | None:
     """None if it is not a checkpoint, which is reported once the replay is over."""
-    match = NOTE.fullmatch(note or "")
+    match = NOTE.fullmatch(note) if note and len(note) <= MAX_NOTE else None
     if match is None:
         return None
-    root, signature = b64decode(match["root"]), b64decode(match["signature"])
-    # Base64 has spare bits, and only the form that leaves them zero counts.
-    if (b64encode(root).decode(), b64encode(signature).decode()) != match.group(
-        "root", "signature"
-    ):
+    lines = re.findall(r"— (.+) (.+)\n", match["signatures"])
+    if not all(name == match["origin"] or KEY_NAME.fullmatch(name) for name, _ in lines):
+        return None
+    try:
+        root = _decode(match["root"])
+        signatures = [_decode(text) for name, text in lines if name == match["origin"]]
+    except ValueError:
         return None
     return Checkpoint(
-        tenant=match["tenant"],
+        log=match["log"],
         generation=int(match["generation"]),
         size=int(match["size"]),
         root=root,
         origin=match["origin"],
         text=match["text"],
-        key_id=signature[:4],
-        signature=signature[4:],
+        signatures=signatures,
     )
+
+
+def _decode(text: str) -> bytes:
+    # Base64 has spare bits, and only the form that leaves them zero counts.
+    if b64encode(data := b64decode(text)).decode() != text:
+        raise ValueError("not standard base64")
+    return data
 
 
 def check_checkpoint(
@@ -68,10 +80,11 @@ def check_checkpoint(
     """`size` is the log's, and `roots` has its root at the checkpoint's size if it got there."""
     name = "the kept checkpoint" if kept else "the export's checkpoint"
 
-    # 1. It parses and names the tenant.
+    # 1. It parses and names this log, by its root key or, as 0.1.0 did, by the tenant alone.
     if checkpoint is None:
         raise Failure("bad_checkpoint", f"{name} is missing or does not parse")
-    require(checkpoint.tenant == tenant.name, "bad_checkpoint", f"{name} is another tenant's")
+    logs = f"{tenant.name}/{tenant.keys['root'][1].public[:16].hex()}", tenant.name
+    require(checkpoint.log in logs, "bad_checkpoint", f"{name} is another log's")
 
     # 2. A restore that the owner has recorded since supersedes a kept checkpoint.
     if kept and checkpoint.generation < tenant.generation:
@@ -83,9 +96,10 @@ def check_checkpoint(
     detail = f"{name} follows a restore that the log lacks"
     require(checkpoint.generation <= tenant.generation, "rollback", detail)
 
-    # 4. A housekeeper key that covers its last entry signed it.
+    # 4. A housekeeper key that covers its last entry signed it. Unknown keys are ignored.
     keys = (key for key in tenant.keys["housekeeper"].values() if key.covers(checkpoint.size - 1))
-    genuine = any(checkpoint.signed_by(key.public) for key in keys)
+    verdicts = [holds for key in keys for holds in checkpoint.verdicts(key.public)]
+    genuine = verdicts and all(verdicts)
     require(genuine, "bad_checkpoint", f"no housekeeper key of the time signed {name}")
 
     # 5. Its root is the log's at that size.

@@ -19,7 +19,6 @@ from .shapes import (
     record,
     string,
     uuid,
-    version,
 )
 from .signatures import Claim
 from .tenant import Tenant
@@ -27,7 +26,7 @@ from .tenant import Tenant
 MAX_ENTRY = 64 * 1024
 
 ENTRY = record(
-    v=version,
+    v=one_of(1, 2),
     tenant=string,
     index=integer,
     chain=one_of("tenant", "provenance", "epistemic"),
@@ -67,6 +66,10 @@ class Ledger:
 
     def _append(self, body: bytes, entry: Object, line: Object) -> Iterator[Claim]:
         index, memory, entry_hash = self.log.size, entry["memory"], leaf_hash(body)
+
+        # A log never goes back to an earlier format, whose rules could be milder.
+        require(entry["v"] >= self.tenant.format, "malformed", "it goes back to an earlier format")
+        self.tenant.format = entry["v"]
 
         # 2. It names the export's tenant.
         require(entry["tenant"] == self.tenant.name, "wrong_tenant", "it names another tenant")

@@ -66,6 +66,7 @@ class Tenant:
 
     def __init__(self, name: str, root_key: bytes) -> None:
         self.name = name
+        self.format = 1  # the current entry's, for any rule that differs between formats
         self.policy: Object = {}
         self.generation = 0
         self.restores: list[int] = []

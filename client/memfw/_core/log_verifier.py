@@ -34,7 +34,7 @@ class LogVerifier:
     def keep(self, checkpoint: Checkpoint) -> None:
         with self._explained("keep"), locked(private_folder(self._file.parent) / ".lock"):
             kept = self.kept()
-            if kept is None or checkpoint.age > Checkpoint.parse(kept, checkpoint.tenant).age:
+            if kept is None or checkpoint.age > Checkpoint.parse(kept, self.pinned).age:
                 write_private(self._file, checkpoint.note)
 
     def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Tenant]:
@@ -61,8 +61,8 @@ class LogVerifier:
         A caller that `replays` each new entry needs no proof for a root that follows a proved one.
         """
         tenant = self.tenant(connection, log)
-        published = Checkpoint.parse(log["checkpoint"], tenant.name)
-        earlier = Checkpoint.parse(kept, tenant.name) if kept is not None else published
+        published = Checkpoint.parse(log["checkpoint"], tenant)
+        earlier = Checkpoint.parse(kept, tenant) if kept is not None else published
         checkpoints = [c for c in {published, earlier} if c.generation >= tenant.generation]
         for checkpoint in checkpoints:
             checkpoint.require_within(tenant, log["size"])
@@ -88,14 +88,12 @@ class LogVerifier:
     def _lags(self, log: Json, kept: str | None) -> bool:
         if not log["standby"] or kept is None:
             return False
-        published, earlier = (
-            Checkpoint.parse(c, self.pinned.name) for c in (log["checkpoint"], kept)
-        )
+        published, earlier = (Checkpoint.parse(c, self.pinned) for c in (log["checkpoint"], kept))
         return (published.generation, int(log["size"])) < earlier.age
 
     def _require_prefix(self, connection: Connection, checkpoint: Checkpoint, log: Json) -> None:
         proof = value(
-            connection, queries.CONSISTENCY_PROOF, checkpoint.size, log["size"], checkpoint.tenant
+            connection, queries.CONSISTENCY_PROOF, checkpoint.size, log["size"], self.pinned.name
         )
         root = bytes.fromhex(log["root"])
         require(

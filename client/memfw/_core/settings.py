@@ -26,6 +26,7 @@ _DEFAULTS: Settings = {
         "sensitivity": "medium",
     },
     "trust": trust.DEFAULT_SOURCES,
+    "verified": dict.fromkeys(trust.DEFAULT_VERIFIED, True),
     "judge": {"url": JUDGE_URL, "model": JUDGE_MODEL},
     "embedder": {"model": "", "url": "", "file": ONNX_FILE, "pooling": "mean"},
     "notifications": {"webhook": "", "minRiskLevel": "LOW"},
@@ -63,13 +64,14 @@ def save(settings: Settings) -> None:
 
 def is_enforced(key: str) -> bool:
     """Whether the key is also part of a tenant's signed policy."""
-    return key == "detection.sensitivity" or key.startswith(("trust.", "baseline."))
+    return key == "detection.sensitivity" or key.startswith(("trust.", "verified.", "baseline."))
 
 
 def of_policy(policy: dict[str, Any]) -> Settings:
     return {
         "detection": {"sensitivity": policy["sensitivity"]},
         "trust": dict(policy["sources"]),
+        "verified": dict.fromkeys(trust.verified_tools(policy), True),
         "baseline": dict(policy["baseline"]),
     }
 
@@ -79,8 +81,16 @@ def as_policy(settings: Settings, policy: dict[str, Any]) -> dict[str, Any]:
     return policy | {
         "sensitivity": settings["detection"]["sensitivity"],
         "thresholds": thresholds(settings["detection"]["sensitivity"]),
-        "sources": [list(pair) for pair in settings["trust"].items()],
+        **trust_policy(settings),
         "baseline": policy["baseline"] | settings["baseline"],
+    }
+
+
+def trust_policy(settings: Settings) -> dict[str, Any]:
+    """The part of a policy that gives a source its trust level."""
+    return {
+        "sources": [list(pair) for pair in settings["trust"].items()],
+        "verified": [name for name, verified in settings["verified"].items() if verified],
     }
 
 
@@ -90,8 +100,13 @@ def put(settings: Settings, key: str, given: object) -> Any:
     reader = _READERS.get(key)
     if section == "trust" and name.strip():
         name, reader = name.strip().lower(), _one_of(*trust.LEVELS)
+    elif section == "verified" and name.strip():
+        if ":" in name:
+            raise InvalidInput(f"{key!r:.60} must name the tool alone, with no colon")
+        name, reader = name.strip().lower(), _flag
     if reader is None:
-        raise InvalidInput(f"there is no setting {key!r}: use {', '.join(_READERS)} or trust.NAME")
+        known = f"{', '.join(_READERS)}, trust.NAME or verified.NAME"
+        raise InvalidInput(f"there is no setting {key!r}: use {known}")
     try:
         settings[section][name] = reader(given if isinstance(given, str) else json.dumps(given))
     except ValueError as expected:

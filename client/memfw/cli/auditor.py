@@ -10,6 +10,7 @@ from memfw._core.paths import replacing
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, plain
 from memfw.connecting import open_any
+from memfw_pl.ledger.checkpoint import MAX_NOTE
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -25,7 +26,7 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
     if click.get_current_context().args:
         raise click.UsageError("this checks the store: for an export, run memfw-verify")
     with open_any(tenant) as client:
-        report = client.verify(checkpoint.read(4096) if checkpoint else None)
+        report = client.verify(checkpoint.read(MAX_NOTE + 1) if checkpoint else None)
     if as_json:
         emit(report)
     elif report.ok:

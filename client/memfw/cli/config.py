@@ -132,7 +132,7 @@ def _apply(changes: dict[str, object], tenant: str | None) -> None:
     """A named tenant's policy changes alone; otherwise this home's settings change with it."""
     enforced = {key: value for key, value in changes.items() if settings.is_enforced(key)}
     if tenant and enforced != changes:
-        raise InvalidInput("only sensitivity, trust and baseline settings belong to a tenant")
+        raise InvalidInput("a tenant has only sensitivity, trust, verified and baseline")
     with locked(private_folder(home()) / ".settings.lock"):
         chosen = settings.load()
         for key, value in changes.items():

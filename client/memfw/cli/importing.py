@@ -66,7 +66,7 @@ def import_files(
     validation.string("namespace", namespace or "")
     with closing(Plan()) as plan, _each_warning_once():
         with memfw.connect(tenant=tenant) as store, progress("Importing") as show:
-            authority = Authority(source, trust, namespace, store.policy()["sources"])
+            authority = Authority(source, trust, namespace, store.policy())
             run.read(plan, paths, Dialect(**dialect), authority)
             run.compare(plan, store)
             if not run.write(plan, store, show, until_pending=True):

@@ -49,7 +49,7 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
     try:
         _check(given)
         chosen = settings.load()
-        level = trust.resolve(source, _level(stated), chosen["trust"].items())
+        level = trust.resolve(source, _level(stated), settings.trust_policy(chosen))
         about = {"source": source, "trustLevel": level}
         if flags["quick"]:
             report = _quick(text) | about

@@ -10,6 +10,7 @@ from memfw.housekeeper import containment
 from memfw.housekeeper.scoring import Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw_pl.ledger import policy, trust
+from memfw_pl.ledger.containment import is_held
 from memfw_pl.ledger.encoding import Json, commitment
 from memfw_pl.ledger.labels import is_stricter_verdict
 from memfw_pl.ledger.provenance import status_of
@@ -64,7 +65,8 @@ def _write(log: Sequencer, request: Request, measured: Measured) -> None:
     }
     log.append("write", memory, write, request, salt=salt, embedding=measured.vectors)
     screen = screen_of(measured, level, log.tenant.rules)
-    log.append("screen", memory, screen | {"held": containment.is_due(log, content)})
+    held = is_held(content, log.distrusted, log.heads)
+    log.append("screen", memory, screen | {"held": held})
     if measured.verdict and (measured.verdict != "safe" or screen["finding"] == policy.SUSPECT):
         log.append("verdict", memory, {"verdict": measured.verdict})
     log.load(measured.cluster)

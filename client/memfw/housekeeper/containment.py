@@ -4,20 +4,10 @@ from contextlib import suppress
 
 from memfw._core import queries
 from memfw.housekeeper.sequencer import Request, Sequencer
-from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.labels import QUARANTINED, label_of
-from memfw_pl.ledger.trust import source_name
+from memfw_pl.ledger.containment import is_held
 from memfw_pl.ledger.violation import Violation
 
 _PAGE = 500
-
-
-def is_due(log: Sequencer, content: Json) -> bool:
-    """Whether a memory with this content is to be held."""
-    parents = (label_of(log.heads(parent)) for parent in content["derived_from"])
-    return source_name(content["source"]) in log.distrusted or any(
-        p in QUARANTINED for p in parents
-    )
 
 
 def distrust(log: Sequencer, request: Request) -> None:
@@ -48,7 +38,7 @@ def _review(log: Sequencer, lineage: list[str], by: str | None) -> None:
             # The rules refuse a hold that changes nothing or that a review outranks, and an
             # altered memory is withheld anyway.
             with suppress(Violation):
-                held = is_due(log, log.stored(memory)["content"])
+                held = is_held(log.stored(memory)["content"], log.distrusted, log.heads)
                 log.append("contain", memory, {"held": held}, by=by if held else None)
         log.flush()
     log.take_turned()  # their own descendants were in the lineage

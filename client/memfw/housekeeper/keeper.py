@@ -113,8 +113,8 @@ class Housekeeper:
         with suppress(Error):  # whoever reads or writes will be told
             while self._rebuild():
                 pass
-            log, _ = self._log_verifier.describe(self.database)
-            if Checkpoint.parse(log["checkpoint"], self.tenant).size < log["size"]:
+            log, tenant = self._log_verifier.describe(self.database)
+            if Checkpoint.parse(log["checkpoint"], tenant).size < log["size"]:
                 self._checkpoint_soon()
 
     def close(self) -> None:
@@ -210,14 +210,14 @@ class Housekeeper:
             yield (
                 sequencer,
                 [request for request in requests if request.id in waiting],
-                Checkpoint.parse(log["checkpoint"], self.tenant),
+                Checkpoint.parse(log["checkpoint"], tenant),
             )
 
     def _is_new_restore(self, request: Request, kept: str | None) -> bool:
         """Only this may follow a rollback. The sequencer checks that the owner signed it."""
         if request.kind != "restore":
             return False
-        seen = Checkpoint.parse(kept, self.tenant).generation if kept else 0
+        seen = Checkpoint.parse(kept, self._log_verifier.pinned).generation if kept else 0
         serial = request.body.get("order", {}).get("serial")
         return type(serial) is int and serial > max(seen, self._generation)
 

@@ -12,9 +12,9 @@ from memfw._core import queries
 from memfw._core.credentials import Keyring
 from memfw._core.database import Connection, value
 from memfw_pl.ledger import admission, records
-from memfw_pl.ledger.checkpoint import Checkpoint
-from memfw_pl.ledger.encoding import VERSION, Json, canonical, commitment
-from memfw_pl.ledger.entry import Entry, Heads, link
+from memfw_pl.ledger.checkpoint import Checkpoint, log_name
+from memfw_pl.ledger.encoding import Json, canonical, commitment
+from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of
@@ -48,7 +48,7 @@ class Sequencer:
         self, connection: Connection, keyring: Keyring, tenant: Tenant, tree: Tree
     ) -> None:
         self.connection = connection
-        self.tenant = tenant
+        self.tenant = tenant.in_format(FORMAT)
         self.tree = Tree(tree.size, tree.subtrees)
         self.quarantined: list[Entry] = []
         self._released: list[str] = []
@@ -181,7 +181,7 @@ class Sequencer:
             attached["note_salt"] = secrets.token_hex(32)
             note = commitment("note", attached["note_salt"], request.note)
         fields |= {
-            "v": VERSION,
+            "v": FORMAT,
             "tenant": tenant.name,
             "index": self.tree.size,
             "epoch": key.epoch,
@@ -207,7 +207,7 @@ def catch_up(connection: Connection, tenant: Tenant, known: Tree, log: Json) -> 
     """The tree of `log`, built from `known` or a checkpoint, and signed entries after it."""
     require(known.size <= log["size"], "rollback", "entries that were just signed are gone")
     tree = Tree(known.size, known.subtrees)
-    published = Checkpoint.parse(log["checkpoint"], tenant.name)
+    published = Checkpoint.parse(log["checkpoint"], tenant)
     if published.size > tree.size:
         published.require_signed(tenant)
         subtrees = value(connection, queries.SUBTREES, published.size, tenant.name)
@@ -228,7 +228,6 @@ def catch_up(connection: Connection, tenant: Tenant, known: Tree, log: Json) -> 
 
 def sign_checkpoint(keyring: Keyring, tenant: Tenant, tree: Tree) -> Checkpoint:
     key, signer = keyring.pick(tenant.housekeepers_at(tree.size - 1), "housekeeper")
-    checkpoint = Checkpoint(tenant.name, tenant.generation, tree.size, tree.root)
-    return checkpoint._replace(
-        stamp=checkpoint.key_id(key.public) + signer.sign(checkpoint.message)
-    )
+    checkpoint = Checkpoint(log_name(tenant), tenant.generation, tree.size, tree.root)
+    stamp = checkpoint.key_id(key.public) + signer.sign(checkpoint.message)
+    return checkpoint._replace(stamps=(stamp,))

@@ -1,6 +1,5 @@
 """What the command line grants a file, which may lower its own trust and never raise it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,21 +10,19 @@ from memfw_pl.ledger.encoding import Json
 
 @dataclass(frozen=True)
 class Authority:
-    """`sources` are the (name, level) pairs of the tenant's policy."""
-
     source: str
     trust: str | None
     namespace: str | None
-    sources: Sequence[Sequence[str]]
+    policy: Json
 
     @cached_property
     def ceiling(self) -> str:
-        return trust.resolve(self.source, self.trust, self.sources)
+        return trust.resolve(self.source, self.trust, self.policy)
 
     def claim(self, write: Json) -> str:
         """The trust that a row would have if it were believed."""
         source, stated = write.get("source", self.source), write.get("trust", self.trust)
-        return trust.resolve(source, stated, self.sources)
+        return trust.resolve(source, stated, self.policy)
 
     def apply(self, write: Json) -> Json:
         write = {"source": self.source, "namespace": self.namespace or ""} | write

@@ -35,7 +35,8 @@ def admit(
     root: Callable[[], bytes],
     heads_of: HeadsOf,
 ) -> Tenant:
-    """Run steps 2 to 9 of docs/formats.md, and return the tenant after this entry."""
+    """Check a parsed entry as docs/formats.md says, and return the tenant after it."""
+    tenant = tenant.in_format(entry.format)
     require(entry.fields["tenant"] == tenant.name, "wrong_tenant", "the entry is another's")
     require(entry.index == size, "log_gap", f"expected entry {size}, found {entry.index}")
 

@@ -53,7 +53,7 @@ class Audit:
         published = next(lines)["checkpoint"]
         for note in (published, self._kept):
             with suppress(Violation):
-                self._roots[Checkpoint.parse(note, self.tenant.name).size] = b""
+                self._roots[Checkpoint.parse(note, self.tenant).size] = b""
 
         while (line := next(lines))["type"] == "entry":
             self._replay(line)
@@ -116,7 +116,7 @@ class Audit:
 
     def _check_checkpoint(self, note: str | None, kept: bool) -> None:
         with self._reporting():
-            checkpoint = Checkpoint.parse(note, self.tenant.name)
+            checkpoint = Checkpoint.parse(note, self.tenant)
             if kept and checkpoint.generation < self.tenant.generation:
                 return
             checkpoint.require_within(self.tenant, self.tree.size)

@@ -1,7 +1,6 @@
 """C2SP checkpoints: a log's size and root, as a signed note."""
 
 import base64
-import functools
 import hashlib
 import re
 from typing import NamedTuple
@@ -10,36 +9,49 @@ from memfw_pl.ledger.encoding import signed_by
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
+MAX_NOTE = 256 * 1024  # characters: C2SP asks for 16 signatures, and one can have 5 kB
+
+_SIGNATURE = re.compile(r"— ([^\s+\x00-\x1f]+) ([A-Za-z0-9+/]+={0,2})\n")
 _NOTE = re.compile(
-    r"(?P<origin>memfw/(?P<tenant>[^\s+]+)/(?P<generation>0|[1-9][0-9]{0,18}))\n"
+    r"(?P<log>memfw/[^\s+]+)/(?P<generation>0|[1-9][0-9]{0,18})\n"
     r"(?P<size>[1-9][0-9]{0,18})\n"
     r"(?P<root>[A-Za-z0-9+/]{43}=)\n\n"
-    r"— (?P=origin) (?P<stamp>[A-Za-z0-9+/]{91}=)\n"
+    rf"(?P<signatures>(?:{_SIGNATURE.pattern})+)"
 )
 _KEY_ID_SIZE = 4
 
 
+def log_name(tenant: Tenant) -> str:
+    """An origin without its generation. The pinned root key tells two stores' tenants apart."""
+    return f"memfw/{tenant.name}/{tenant.keys[0].public[:32]}"
+
+
 class Checkpoint(NamedTuple):
-    tenant: str
+    log: str
     generation: int
     size: int
     root: bytes
-    stamp: bytes = b""  # the key id, then the signature
+    stamps: tuple[bytes, ...] = ()  # in the origin's name: each a key id, then a signature
 
     @classmethod
-    @functools.lru_cache(maxsize=256)
-    def parse(cls, note: str | None, tenant: str) -> "Checkpoint":
-        found = _NOTE.fullmatch(note or "")
+    def parse(cls, note: str | None, tenant: Tenant) -> "Checkpoint":
+        note = note or ""
+        too_long = f"the checkpoint is longer than the limit of {MAX_NOTE:,} characters"
+        require(len(note) <= MAX_NOTE, "bad_checkpoint", too_long)
+        found = _NOTE.fullmatch(note)
         if not found:
             raise Violation("bad_checkpoint", "the checkpoint is missing or is no signed note")
-        root, stamp = base64.b64decode(found["root"]), base64.b64decode(found["stamp"])
-        checkpoint = cls(tenant, int(found["generation"]), int(found["size"]), root, stamp)
-        require(checkpoint.note == note, "bad_checkpoint", "the checkpoint is not this tenant's")
-        return checkpoint
+        names = log_name(tenant), f"memfw/{tenant.name}"  # the second is how 0.1.0 signed
+        require(found["log"] in names, "bad_checkpoint", "the checkpoint is another log's")
+        head = cls(
+            found["log"], int(found["generation"]), int(found["size"]), _bytes(found["root"])
+        )
+        lines = _SIGNATURE.findall(found["signatures"])
+        return head._replace(stamps=tuple(_bytes(s) for name, s in lines if name == head.origin))
 
     @property
     def origin(self) -> str:
-        return f"memfw/{self.tenant}/{self.generation}"
+        return f"{self.log}/{self.generation}"
 
     @property
     def message(self) -> bytes:
@@ -47,7 +59,8 @@ class Checkpoint(NamedTuple):
 
     @property
     def note(self) -> str:
-        return f"{self.message.decode()}\n— {self.origin} {base64.b64encode(self.stamp).decode()}\n"
+        lines = (f"— {self.origin} {base64.b64encode(stamp).decode()}\n" for stamp in self.stamps)
+        return f"{self.message.decode()}\n{''.join(lines)}"
 
     @property
     def age(self) -> tuple[int, int]:
@@ -67,15 +80,22 @@ class Checkpoint(NamedTuple):
         )
 
     def require_signed(self, tenant: Tenant) -> None:
-        key_id, signature = self.stamp[:_KEY_ID_SIZE], self.stamp[_KEY_ID_SIZE:].hex()
-        require(
-            any(
-                self.key_id(key.public) == key_id and signed_by(key.public, self.message, signature)
-                for key in tenant.housekeepers_at(self.size - 1)
-            ),
-            "bad_checkpoint",
-            "the housekeeper did not sign the checkpoint",
-        )
+        """Signatures by unknown keys are ignored. Each by a known key must hold."""
+        verdicts = [
+            signed_by(key.public, self.message, stamp[_KEY_ID_SIZE:].hex())
+            for key in tenant.housekeepers_at(self.size - 1)
+            for stamp in self.stamps
+            if stamp[:_KEY_ID_SIZE] == self.key_id(key.public)
+        ]
+        genuine = verdicts and all(verdicts)
+        require(genuine, "bad_checkpoint", "the housekeeper did not sign the checkpoint")
 
     def require_root(self, root: bytes) -> None:
         require(root == self.root, "fork", f"the first {self.size} entries are not the signed ones")
+
+
+def _bytes(text: str) -> bytes:
+    decoded = base64.b64decode(text) if len(text) % 4 == 0 else b""
+    standard = base64.b64encode(decoded).decode() == text
+    require(standard, "bad_checkpoint", "the checkpoint's base64 is not in its standard form")
+    return decoded

@@ -13,7 +13,7 @@ from nacl.exceptions import BadSignatureError
 Json = dict[str, Any]
 Check = Callable[[Any], object]
 
-VERSION = 1
+VERSION = 1  # of a receipt's and an export's layout; entries have `entry.FORMAT`
 MAX_DEPTH = 16
 MAX_INTEGER = 2**53 - 1
 RECENT = 1024  # entries whose parse and signature are remembered
@@ -43,7 +43,7 @@ def same(left: object, right: object) -> bool:
 
 
 def tagged(name: str, message: bytes) -> bytes:
-    return f"memfw {name} v{VERSION}\n".encode() + message
+    return f"memfw {name} v1\n".encode() + message
 
 
 def commitment(name: str, salt: str, value: object) -> str:

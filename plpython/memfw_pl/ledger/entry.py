@@ -9,7 +9,6 @@ from typing import NamedTuple
 from memfw_pl.ledger import merkle
 from memfw_pl.ledger.encoding import (
     RECENT,
-    VERSION,
     Json,
     canonical,
     fits,
@@ -23,10 +22,11 @@ from memfw_pl.ledger.encoding import (
 )
 from memfw_pl.ledger.violation import Violation, require
 
+FORMAT = 2  # of new entries
 MAX_BYTES = 64 * 1024
 
 _ENVELOPE = {
-    "v": one_of(VERSION),
+    "v": one_of(1, 2),
     "tenant": of_type(str),
     "index": of_type(int),
     "chain": one_of("tenant", "provenance", "epistemic"),
@@ -71,6 +71,7 @@ class Entry:
         self.body = body
         self.fields = fields
         self.hash = merkle.leaf_hash(body)
+        self.format: int = fields["v"]
         self.index: int = fields["index"]
         self.chain: str = fields["chain"]
         self.memory: str | None = fields["memory"]
@@ -92,7 +93,7 @@ class Entry:
         require(
             fits(fields, _ENVELOPE) and (fields["chain"] == "tenant") == (fields["memory"] is None),
             "malformed",
-            "the entry does not have the fields of format version 1",
+            "the entry does not have the fields of a known format version",
         )
         return cls(body, fields)
 

@@ -45,6 +45,8 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Tenant:
+    """A rule that differs between ledger formats asks `format` which one is in force."""
+
     name: str
     keys: tuple[Key, ...]
     policy: Json | None = None
@@ -52,6 +54,7 @@ class Tenant:
     generation: int = 0
     head: Head | None = None
     distrusts: tuple[Entry, ...] = ()
+    format: int = 1
 
     @classmethod
     def pinned(cls, name: str, root_key: str) -> "Tenant":
@@ -71,6 +74,11 @@ class Tenant:
         if self.policy is None:
             raise Violation("bad_transition", "the tenant has no policy")
         return self.policy
+
+    def in_format(self, number: int) -> "Tenant":
+        """The tenant as an entry of this format finds it."""
+        require(number >= self.format, "malformed", "the log goes back to an earlier format")
+        return self if number == self.format else replace(self, format=number)
 
     def current(self, role: str) -> list[Key]:
         return [key for key in self.keys if key.role == role and key.ended is None]
@@ -137,7 +145,7 @@ class Tenant:
 
     def after(self, entry: Entry, signature: object) -> "Tenant":
         """Check the next entry of the tenant chain, and return the tenant that results."""
-        tenant = self.obey(entry.kind, entry.detail, entry.index)
+        tenant = self.in_format(entry.format).obey(entry.kind, entry.detail, entry.index)
         tenant.require_signed(entry, signature)
         entry.require_follows(self.head)
         require(same(entry.state, tenant.state), "bad_transition", "the state is not the order's")

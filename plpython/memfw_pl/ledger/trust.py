@@ -1,10 +1,12 @@
 """Trust levels, and how a source's name gives one."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 LEVELS = ("external", "agent", "tool_unverified", "tool_verified", "user")
 DEFAULT_SOURCES = dict.fromkeys(("moltbook", "web_fetch", "web_search"), "external")
-_VERIFIED_TOOLS = ("github", "gitlab", "jira", "notion", "slack")
+# Also what a policy without `verified` means, so a change here changes those tenants' trust.
+DEFAULT_VERIFIED = ("github", "gitlab", "jira", "notion", "slack")
 
 
 def at_least(level: str, other: str) -> bool:
@@ -15,14 +17,19 @@ def lowest(levels: Iterable[str]) -> str:
     return min(levels, key=LEVELS.index)
 
 
-def resolve(source: str, stated: str | None, mapping: Iterable[Sequence[str]]) -> str:
-    """The level of a write from `source`, given the policy's (name, level) pairs.
+def resolve(source: str, stated: str | None, policy: dict[str, Any]) -> str:
+    """The level of a write from `source`, by the policy's `sources` and `verified`.
 
     A mapped name found anywhere in the source can only lower trust; raising takes the whole name.
     """
     source = source.lower()
-    found = {name.lower(): level for name, level in mapping if name.lower() in source}
-    return lowest([stated or found.get(source) or _by_name(source), *found.values()])
+    found = {name.lower(): level for name, level in policy["sources"] if name.lower() in source}
+    level = stated or found.get(source) or _by_name(source, verified_tools(policy))
+    return lowest([level, *found.values()])
+
+
+def verified_tools(policy: dict[str, Any]) -> list[str]:
+    return list(policy.get("verified", DEFAULT_VERIFIED))
 
 
 def source_name(source: str) -> str:
@@ -30,10 +37,10 @@ def source_name(source: str) -> str:
     return source.encode().lower().decode()
 
 
-def _by_name(source: str) -> str:
+def _by_name(source: str, verified: Sequence[str]) -> str:
     kind, colon, rest = source.partition(":")
     if kind in ("user", "agent"):
         return kind
-    if (rest.partition(":")[0] if kind == "tool" else kind) in _VERIFIED_TOOLS:
+    if (rest.partition(":")[0] if kind == "tool" else kind) in verified:
         return "tool_verified"
     return "tool_unverified" if kind == "tool" and colon else "external"

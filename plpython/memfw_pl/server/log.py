@@ -119,11 +119,14 @@ def consistency_proof(name: str, old_size: int, size: int) -> list[bytes]:
 
 def check_checkpoint(name: str, note: str) -> bool:
     """Check a new checkpoint against the log, and say whether it is newer than the last."""
-    log, checkpoint = Log(name), Checkpoint.parse(note, name)
+    log = Log(name)
+    checkpoint = Checkpoint.parse(note, log.tenant)
     checkpoint.require_within(log.tenant, log.size)
     checkpoint.require_signed(log.tenant)
     checkpoint.require_root(log.tree(checkpoint.size).root)
-    return log.checkpoint is None or checkpoint.age > Checkpoint.parse(log.checkpoint, name).age
+    return (
+        log.checkpoint is None or checkpoint.age > Checkpoint.parse(log.checkpoint, log.tenant).age
+    )
 
 
 def _reaching(name: str, start: int, size: int) -> Log:

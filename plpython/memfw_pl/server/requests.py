@@ -18,9 +18,7 @@ def checked_write(name: str, arguments: str, ceiling: str) -> Json:
     content = json.loads(arguments)
     limits.check_write(content)
     limits.check_metadata(json.loads(content["metadata"], parse_int=_number, parse_float=_number))
-    level = trust.resolve(
-        content["source"], content["trust"], Log(name, whole=False).tenant.rules["sources"]
-    )
+    level = trust.resolve(content["source"], content["trust"], Log(name, whole=False).tenant.rules)
     content["trust"] = trust.lowest([level, ceiling])
     return {"content": json.dumps(content), "fingerprint": fingerprint(content)}
 

@@ -5,6 +5,7 @@ import json
 import re
 
 from memfw_pl.ledger import admission, merkle, records, trust
+from memfw_pl.ledger.containment import is_held
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import (
     Check,
@@ -15,7 +16,7 @@ from memfw_pl.ledger.encoding import (
     opens,
     same,
 )
-from memfw_pl.ledger.entry import Entry, Heads, parse_head
+from memfw_pl.ledger.entry import FORMAT, Entry, Heads, parse_head
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import HeadsOf, status_of
 from memfw_pl.ledger.violation import Violation, require
@@ -68,6 +69,7 @@ def append(row: Row) -> None:
     name = _AUTHORISE.value(row["tenant"])
     log = Log(name, whole=False)
     entry = parse_head(row["body"])
+    require(entry.format == FORMAT, "malformed", f"a new entry must have format version {FORMAT}")
     heads_of = functools.cache(functools.partial(heads.heads_of, name))
     signed = {part: row[part] and row[part].hex() for part in ("signature", "transition")}
     admission.admit(entry, signed, log.tenant, log.size, log.root, heads_of)
@@ -188,11 +190,7 @@ def _require_embedder(embedding: Json, signed: Json) -> None:
 
 
 def _require_hold(log: Log, entry: Entry, heads_of: HeadsOf) -> None:
-    content = _content(log.name, entry.memory)
-    # An unscreened parent counts, or its screen could be held back until the child had passed.
-    due = trust.source_name(content["source"]) in log.distrusted() or any(
-        records.is_unreadable(label_of(heads_of(parent))) for parent in content["derived_from"]
-    )
+    due = is_held(_content(log.name, entry.memory), log.distrusted(), heads_of)
     holds = entry.detail["held"] == due or (entry.kind == "screen" and not due)
     require(holds, "bad_transition", "the hold does not follow from the source and the parents")
 
