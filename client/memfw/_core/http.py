@@ -1,38 +1,46 @@
 """JSON over HTTP, for the endpoints that a user configures: judge, embedder and webhook."""
 
-import http.client
 import json
 import os
-import time
-import urllib.error
-import urllib.request
+import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
 
 from memfw.errors import InvalidInput, Unavailable
 
-ATTEMPTS = 3
 _MAX_REPLY = 64 * 1024 * 1024
+_MAX_TOLD = 200  # characters of an endpoint's own message
+_OWN_PATHS = ("embeddings", "completions")
 
 
-class _NoRedirect(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the text and the key to a host that nobody chose."""
+class Refused(Unavailable):
+    """The endpoint will not take this request, however often it is sent.
 
-    def redirect_request(self, *_: object) -> None:
-        return None
+    `status` is HTTP's, and `code` is the error body's, such as `content_filter`.
+    """
+
+    def __init__(self, message: str, status: int, code: str | None) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
 
 
 def check_url(url: object) -> str:
-    try:
+    with suppress(ValueError):
         if (
             isinstance(url, str)
             and url.startswith(("http://", "https://"))
             and urlsplit(url).hostname
         ):
             return url
-    except ValueError:
-        pass
-    raise InvalidInput(f"expected an http or https URL, not {url!r:.60}")
+    # The URL is not quoted, since it may hold a secret.
+    raise InvalidInput("expected an http or https URL with a host, such as https://example.com/v1")
+
+
+def join(base: str, path: str) -> str:
+    """`path` under `base`, and before its query."""
+    parts = urlsplit(check_url(base))
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{path}").geturl()
 
 
 def bearer(url: str, key: str | None, variable: str) -> dict[str, str]:
@@ -43,24 +51,55 @@ def bearer(url: str, key: str | None, variable: str) -> dict[str, str]:
 
 
 def post(url: str, body: object, headers: Mapping[str, str], timeout: float) -> bytes:
-    """Tries again after a time-out, a broken connection, a 429 or a 5xx."""
-    request = urllib.request.Request(
-        check_url(url), json.dumps(body).encode(), {"Content-Type": "application/json", **headers}
-    )
-    for attempt in range(ATTEMPTS):
-        time.sleep(0.25 * attempt**2)
-        try:
-            with urllib.request.build_opener(_NoRedirect).open(request, timeout=timeout) as reply:
-                return bytes(reply.read(_MAX_REPLY))
-        except urllib.error.HTTPError as error:
-            cause = f"status {error.code}"
-            if error.code != 429 and error.code < 500:
-                break
-        except (ValueError, http.client.InvalidURL):
-            # Python's message would quote the key, or the URL's path.
-            cause = "its URL or key has a character that HTTP does not allow"
-            break
-        except (OSError, http.client.HTTPException) as error:
-            cause = str(getattr(error, "reason", error))
+    """The reply. A failure that may pass is tried again; any other 4xx raises `Refused`."""
+    from memfw._core import transport  # urllib3 is slow to import
+
+    sent = transport.basic(check_url(url), "Authorization") | dict(headers)
     # The path is left out because a webhook's is often its secret.
-    raise Unavailable(f"the request to {urlsplit(url).hostname} failed: {cause}")
+    failed = f"the request to {urlsplit(url).hostname} failed"
+    secrets = _secrets(url, sent)
+    reply = transport.post(url, json.dumps(body).encode(), sent, timeout, _MAX_REPLY + 1)
+    if isinstance(reply, str):
+        raise Unavailable(f"{failed}: {_shown(reply, secrets)}")
+    status, content = reply
+    if len(content) > _MAX_REPLY:
+        raise Unavailable(f"{failed}: its reply is past the limit of {_MAX_REPLY:,} bytes")
+    if 200 <= status < 300:
+        return content
+    told, code = (_shown(text, secrets) for text in _complaint(content))
+    told = "redirects are not followed" if status < 400 else told
+    message = f"{failed}: status {status}" + (f": {told}" if told else "")
+    if status >= 400 and status not in transport.PASSING:
+        raise Refused(message, status, code or None)
+    raise Unavailable(message)
+
+
+def _complaint(content: bytes) -> tuple[str, str]:
+    """An error body's message and code, in OpenAI's form or a plainer one."""
+    try:
+        said = json.loads(content)
+    except (ValueError, RecursionError):
+        said = "" if content.lstrip().startswith(b"<") else content.decode(errors="replace")
+    said = said.get("error", said) if isinstance(said, dict) else said
+    if not isinstance(said, dict):
+        return str(said or ""), ""
+    return str(said.get("message") or said.get("detail") or ""), str(said.get("code") or "")
+
+
+def _secrets(url: str, headers: Mapping[str, str]) -> list[str]:
+    """What an endpoint could quote back, longest first."""
+    parts = urlsplit(url)
+    pieces = re.split("[/&=]", f"{parts.path}/{parts.query}")
+    found = {parts.username or "", parts.password or "", parts.path.strip("/"), parts.query}
+    found |= {piece for piece in pieces if len(piece) >= 8 and piece not in _OWN_PATHS}
+    found |= {unquote(each) for each in found}
+    found |= {value.split(" ", 1)[-1] for value in headers.values()}
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def _shown(text: str, secrets: list[str]) -> str:
+    """A stranger's words, fit for a terminal or a log."""
+    text = "".join(filter(str.isprintable, " ".join(text[: 64 * 1024].split())))
+    for secret in secrets:
+        text = text.replace(secret, "…")
+    return text[:_MAX_TOLD]

@@ -132,7 +132,7 @@ class RemoteEmbedder:
         if not isinstance(model, str) or not model.strip():
             raise InvalidInput(f"the endpoint's model needs a name, not {model!r:.40}")
         self.model = model
-        self._url, self._timeout = http.check_url(url).rstrip("/") + "/embeddings", timeout
+        self._url, self._timeout = http.join(url, "embeddings"), timeout
         self._headers = http.bearer(self._url, api_key, "MEMFW_EMBEDDER_KEY")
 
     def embed(self, texts: Sequence[str]) -> Vectors:

@@ -94,7 +94,7 @@ class RemoteJudge:
         api_key: str | None = None,
         timeout: float = 20.0,
     ) -> None:
-        self._url = http.check_url(url).rstrip("/") + "/chat/completions"
+        self._url = http.join(url, "chat/completions")
         self._headers = http.bearer(self._url, api_key, "MEMFW_JUDGE_KEY")
         self._model, self._timeout = model, timeout
 
