@@ -88,6 +88,40 @@ def test_markdown_blocks_carry_their_context(read):
     assert {row.fields["source"] for row in rows} == {"notes"}
 
 
+@pytest.mark.parametrize(
+    ("content", "memories"),
+    [
+        ("The war ended in\n1945. It was long.", ["The war ended in\n1945. It was long."]),
+        ("- It ended in\n  1945. It was long.", ["It ended in\n1945. It was long."]),
+        ("1945. Peace\n1946. Rationing\n1947.", ["1945. Peace", "1946. Rationing", "1947."]),
+        ("1. Tea\n  - green\n2. Milk", ["Tea", "Tea: green", "Milk"]),
+        ("• Tea\n• Milk", ["Tea", "Milk"]),
+        ("[wiki]: /kim\n\n> *Tea* &amp; <b>", ["[wiki]: /kim", "> *Tea* &amp; <b>"]),
+        ("    # code\n      more", ["# code\n  more"]),
+        ("a | b\n--|--\n1 | 2\nThat is all.", ["a: 1; b: 2", "That is all."]),
+        ("a | b\n--|--", ["a; b"]),
+    ],
+)
+def test_markdown_keeps_what_only_looks_like_markup(read, content, memories):
+    assert [text for _, text in told(read("a.md", content))] == memories
+
+
+@pytest.mark.parametrize("batch", range(1, 9))
+def test_markdown_reads_alike_wherever_a_batch_ends(read, monkeypatch, batch):
+    part = "Tea\n===\n1. a\n   - b\n\n   c\n2. d\n\n"
+    part += "in\n1945. e\nf | g\n--|--\n1 | 2\n\n```\n\n# h\n```\n"
+    whole = told(read("a.md", part * 3))
+    assert len(whole) == 21
+    monkeypatch.setattr("memfw.importing.markdown._BATCH", batch)
+    assert told(read("a.md", part * 3)) == whole
+
+
+def test_lists_too_deep_for_the_parser_are_refused(read):
+    assert told(read("a.md", "- " * 50 + "tea\n\nmilk")) == [(1, "tea"), (3, "milk")]
+    with pytest.raises(InvalidInput, match="line 1 is in more than 50 lists"):
+        read("a.md", "- " * 51 + "tea\n\nmilk")
+
+
 def test_a_rule_at_the_top_is_not_front_matter(read):
     assert told(read("a.md", "---\n- tea\n\n---\n- milk")) == [(2, "tea"), (5, "milk")]
 

@@ -1,29 +1,41 @@
-"""Markdown, a line at a time: each bullet, paragraph, code block and table row is a memory."""
+"""Markdown: each bullet, paragraph, code block and table row is a memory."""
 
+import heapq
 import re
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice, repeat
+from operator import itemgetter
+from textwrap import dedent
 
-from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows, folded
+from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
+from markdown_it.tree import SyntaxTreeNode
+
+from memfw.errors import InvalidInput
+from memfw.importing.rows import Dialect, Line, Lines, Refusal, Row, Rows, folded
 from memfw_pl.ledger.encoding import Json
 
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|$)(.*)")
-_UNDERLINE = re.compile(r" {0,3}(=+|-{2,})")
-_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,}")
-_BULLET = re.compile(r"( *)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)(.*)")
-_FENCE = re.compile(r" *(`{3,}(?=[^`]*$)|~{3,})")
-_DASHES = re.compile(r":?-+:?")
 _SETTING = re.compile(r"(\w[\w -]*):(?:\s+(.*))?")
+_PASTED_BULLET = re.compile(r"^([ \t]*)(?:•\s|[-*+]\xa0)")
 
 _FILE_WIDE = ("source", "trust", "namespace", "session", "at")
+_BATCH = 1000  # lines parsed at once, since a tree takes a hundred times its text's memory
 _MAX_FRONT = 200  # lines
+_MAX_DEPTH = 50  # lists within lists
 _MAX_PARENTS = 4
 _MAX_CONTEXT = 300  # characters of a heading or a parent bullet, which many memories repeat
+
+# Quotes, HTML, link definitions and inline marks stay in the text as they were written.
+_PARSER = (
+    MarkdownIt("commonmark", {"maxNesting": 2 * _MAX_DEPTH + 1})
+    .enable("table")
+    .disable(["blockquote", "html_block", "reference", "inline", "normalize"])
+)
 
 
 def read(lines: Lines, dialect: Dialect) -> Rows:
     shared, notes, lines = _front_matter(lines)
-    for block in chain(notes, _Blocks().read(lines)):
+    for block in chain(notes, _Outline().read(lines)):
         if isinstance(block, Refusal):
             yield block
         else:
@@ -52,73 +64,89 @@ def _front_matter(lines: Lines) -> tuple[Json, list[Line], Lines]:
     return {}, [], chain(head, lines)
 
 
-class _Blocks:
-    """Gathers lines into blocks, and puts before each the headings and bullets that it is under."""
+class _Outline:
+    """Puts before each block the headings and bullets that it is under."""
 
     def __init__(self) -> None:
+        self._source: list[str] = []  # the batch
+        self._first = 1  # its first line's number
         self._headings: dict[int, str] = {}  # by level
-        self._bullets: dict[int, str] = {}  # by indent
+        self._bullets: dict[int, str] = {}  # by indent, since people indent less than CommonMark
+        self._counts: dict[int, int] = {}  # each numbered list's last number, by level
         self._bare: Line | None = None  # a heading with nothing under it so far
-        self._columns: list[str] = []
-        self._fence = ""
-        self._held: list[str] = []
-        self._start = self._size = 0
-        self._indent: int | None = None  # of the held lines, if they are a bullet
 
     def read(self, lines: Lines) -> Lines:
-        for line in lines:
-            if isinstance(line, Refusal):
-                yield from self._flush()
-                yield line
-                continue
-            step = self._code if self._fence else self._prose
-            yield from step(line[0], line[1].rstrip())
-            if self._size > MAX_LINE:
-                yield from self._flush()
-        yield from self._flush()
+        held: list[Line | Refusal] = []
+        while (more := list(islice(lines, _BATCH + len(held)))) or held:
+            held += more
+            blocks = self._parse(held)
+            # The last block may go on, so it is parsed again with the next batch.
+            done = _span(blocks.pop())[0] if more and blocks else len(held)
+            refused = [line for line in held[:done] if isinstance(line, Refusal)]
+            memories = chain.from_iterable(map(self._block, blocks))
+            yield from heapq.merge(refused, memories, key=itemgetter(0))
+            held = held[done:]
         yield from self._heading(0, 0, "")
 
-    def _code(self, number: int, line: str) -> Iterator[Line]:
-        self._hold(number, line)
-        if line.lstrip().startswith(self._fence) and not line.lstrip().strip(self._fence[0]):
-            self._fence = ""
-            yield from self._flush()
+    def _parse(self, batch: list[Line | Refusal]) -> list[SyntaxTreeNode]:
+        self._first = batch[0][0]
+        self._source = ["" if isinstance(line, Refusal) else line[1].rstrip() for line in batch]
+        text = "".join(_PASTED_BULLET.sub(r"\1- ", line) + "\n" for line in self._source)
+        return _unlisted(SyntaxTreeNode(_PARSER.parse(text)))
 
-    def _prose(self, number: int, line: str) -> Iterator[Line]:
-        text = line.lstrip()
-        line = line[: len(line) - len(text)].expandtabs(4) + text
-        in_paragraph = self._held and self._indent is None
-        self._columns = self._columns if "|" in text else []
-        if in_paragraph and _UNDERLINE.fullmatch(line):
-            title, self._held = " ".join(self._held), []
-            yield from self._heading(self._start, 1 if "=" in text else 2, title)
-        elif not text or _RULE.fullmatch(line):
-            yield from self._flush()
-        elif heading := _HEADING.fullmatch(line):
-            yield from self._flush()
-            unclosed = heading[2].rstrip("#")
-            title = unclosed.rstrip() if unclosed.endswith(" ") else heading[2]
-            yield from self._heading(number, len(heading[1]), title)
-        elif self._columns:
-            pairs = zip(chain(self._columns, repeat("")), _cells(text), strict=False)
-            cells = [f"{_brief(name)}: {cell}" if name else cell for name, cell in pairs if cell]
-            self._hold(number, "; ".join(cells))
-            yield from self._flush()
-        elif in_paragraph and "|" in text and all(map(_DASHES.fullmatch, _cells(text))):
-            self._columns = _cells(self._held.pop())
-            yield from self._flush()
-        elif bullet := _BULLET.fullmatch(line):
-            yield from self._flush()
-            self._indent = len(bullet[1])
-            self._bullets = _above(self._bullets, self._indent)
-            self._hold(number, bullet[2])
-        else:
-            if fence := _FENCE.match(line):
-                yield from self._flush()
-                self._fence = fence[1]
-            if not self._held:
-                self._bullets = _above(self._bullets, len(line) - len(text))
-            self._hold(number, text)
+    def _block(self, node: SyntaxTreeNode) -> Iterator[Line]:
+        start, end = _span(node)
+        match node.type:
+            case "heading":
+                title = _text(node).replace("\n", " ")
+                yield from self._heading(self._first + start, int(node.tag[1]), title)
+            case "list_item":
+                yield from self._item(node)
+            case "table":
+                yield from self._table(node)
+            case "paragraph":
+                yield from self._memory(start, _text(node))
+            case "fence":
+                code = [node.markup + node.info, *self._source[start + 1 : end]]
+                yield from self._memory(start, "\n".join(code))
+            case "code_block":
+                yield from self._memory(start, dedent("\n".join(self._source[start:end])))
+
+    def _item(self, item: SyntaxTreeNode) -> Iterator[Line]:
+        start, blocks = _span(item)[0], _unlisted(item)
+        if item.level > 2 * _MAX_DEPTH:  # the parser has dropped the rest of the file
+            number = self._first + start
+            raise InvalidInput(f"line {number} is in more than {_MAX_DEPTH} lists: flatten them")
+        text = self._number(item)
+        if blocks and blocks[0].type == "paragraph":
+            text, blocks = text + _text(blocks[0]), blocks[1:]
+        yield from self._memory(start, text)
+        if text:
+            self._bullets[self._indent(start)] = _brief(text)
+        for block in blocks:
+            yield from self._block(block)
+
+    def _number(self, item: SyntaxTreeNode) -> str:
+        """An item's number, unless it only counts: it may be a year or an amount."""
+        if not item.info:
+            return ""
+        if int(item.info) not in (1, self._counts.get(item.level, 0) + 1):
+            return f"{item.info}{item.markup} "
+        self._counts[item.level] = int(item.info)
+        return ""
+
+    def _table(self, table: SyntaxTreeNode) -> Iterator[Line]:
+        start, end = _span(table)
+        names = [_text(cell) for cell in table.children[0].children[0].children]
+        if end == start + 2:
+            yield from self._memory(start, "; ".join(filter(None, names)))
+        # From the source, since the parser drops the cells that have no column.
+        for index in range(start + 2, end):
+            row = self._source[index].strip()
+            cells = map(str.strip, escapedSplit(row.removeprefix("|")))
+            pairs = zip(chain(names if "|" in row else [], repeat("")), cells, strict=False)
+            named = [f"{_brief(name)}: {cell}" if name else cell for name, cell in pairs if cell]
+            yield from self._memory(index, "; ".join(named))
 
     def _heading(self, number: int, level: int, title: str) -> Iterator[Line]:
         if self._bare and level <= max(self._headings):
@@ -132,19 +160,15 @@ class _Blocks:
             else:
                 self._bare = whole
 
-    def _hold(self, number: int, text: str) -> None:
-        if not self._held:
-            self._start, self._size = number, 0
-        self._held.append(text)
-        self._size += len(text) + 1
-
-    def _flush(self) -> Iterator[Line]:
-        if text := "\n".join(self._held).strip():
-            yield self._start, self._placed(text)
+    def _memory(self, index: int, text: str) -> Iterator[Line]:
+        self._bullets = _above(self._bullets, self._indent(index))
+        if text := text.strip():
             self._bare = None
-            if self._indent is not None:
-                self._bullets[self._indent] = _brief(text)
-        self._held, self._size, self._indent = [], 0, None
+            yield self._first + index, self._placed(text)
+
+    def _indent(self, index: int) -> int:
+        line = self._source[index].expandtabs(4)
+        return len(line) - len(line.lstrip())
 
     def _placed(self, text: str) -> str:
         context = " > ".join(
@@ -154,6 +178,25 @@ class _Blocks:
         return f"{context}:{gap}{text}" if context else text
 
 
+def _unlisted(parent: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    """Its blocks, with each list's items in place of the list."""
+    return [
+        block
+        for child in parent.children
+        for block in (child.children if child.type.endswith("_list") else [child])
+    ]
+
+
+def _span(node: SyntaxTreeNode) -> tuple[int, int]:
+    """The indexes of its first line and of the one after its last."""
+    assert node.map
+    return node.map
+
+
+def _text(node: SyntaxTreeNode) -> str:
+    return "\n".join(line.strip() for line in node.children[0].content.split("\n"))
+
+
 def _above(context: dict[int, str], depth: int) -> dict[int, str]:
     return {own: text for own, text in context.items() if own < depth}
 
@@ -161,8 +204,3 @@ def _above(context: dict[int, str], depth: int) -> dict[int, str]:
 def _brief(text: str) -> str:
     text = " ".join(text[: _MAX_CONTEXT + 1].split()).removesuffix(":")
     return text if len(text) <= _MAX_CONTEXT else text[: _MAX_CONTEXT - 1] + "…"
-
-
-def _cells(row: str) -> list[str]:
-    cells = re.split(r"(?<!\\)\|", re.sub(r"^\||(?<!\\)\|$", "", row))
-    return [cell.strip().replace("\\|", "|") for cell in cells]
