@@ -5,7 +5,7 @@ IMAGE ?= pg-memfw:test
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-container test-openclaw lint bench bench-speed bench-soak train estimate install-ext
+.PHONY: demo test test-container test-openclaw test-versions lint bench bench-speed bench-soak train estimate install-ext
 
 demo: .venv/installed
 	@$(BIN)/memfw demo
@@ -19,6 +19,9 @@ test-container: .venv/ready
 
 test-openclaw: .venv/ready
 	MEMFW_TEST_OPENCLAW=1 $(BIN)/pytest tests/openclaw
+
+test-versions: .venv/ready
+	tests/versions/run
 
 lint: .venv/ready
 	$(BIN)/ruff check

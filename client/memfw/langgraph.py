@@ -37,7 +37,9 @@ try:
         validate_op_namespace,
     )
 except ImportError as missing:
-    raise ImportError("MemfwStore needs an extra: pip install 'pg-memfw[langgraph]'") from missing
+    raise ImportError(
+        "MemfwStore needs an extra: pip install '.[langgraph]' in a clone"
+    ) from missing
 
 Path = tuple[str, ...]
 Test = Callable[[Any], bool]

@@ -6,18 +6,28 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
-from typing import Any, Literal
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal
 
 import memfw
 from memfw._core import validation
 from memfw_pl.ledger.trust import at_least
 
 try:
-    from mcp.server import MCPServer
-    from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations
 except ImportError as missing:
-    raise ImportError("the MCP server needs an extra: pip install 'pg-memfw[mcp]'") from missing
+    raise ImportError("the MCP server needs an extra: pip install '.[mcp]' in a clone") from missing
+
+if TYPE_CHECKING or find_spec("mcp.server.mcpserver"):
+    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+
+    _VERSION: dict[str, Any] = {"version": version("pg-memfw")}
+else:  # 1.x, which CrewAI needs
+    from mcp.server.fastmcp import FastMCP as MCPServer
+    from mcp.server.fastmcp.exceptions import ToolError
+
+    _VERSION = {}
 
 logger = logging.getLogger("memfw")
 
@@ -120,12 +130,12 @@ def server(tenant: str | None = None, namespace: str = "", trust: str = "agent")
     served = MCPServer(
         "memfw",
         instructions=_INSTRUCTIONS,
-        version=version("pg-memfw"),
         log_level="WARNING",
         lifespan=tools.lifespan,
+        **_VERSION,
     )
-    reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    appends = ToolAnnotations(destructive_hint=False, open_world_hint=False)
+    reads = ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
+    appends = ToolAnnotations.model_validate({"destructiveHint": False, "openWorldHint": False})
     served.add_tool(tools.remember, annotations=appends)
     served.add_tool(tools.recall, annotations=reads, structured_output=False)
     served.add_tool(tools.outcome, annotations=appends)

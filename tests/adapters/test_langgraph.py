@@ -339,4 +339,4 @@ def test_an_async_graph(tenant):
 def test_without_the_extra_the_error_names_it():
     program = "import sys; sys.modules['langgraph'] = None; import memfw.langgraph"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert result.stderr.endswith("pip install 'pg-memfw[langgraph]'\n")
+    assert result.stderr.endswith("pip install '.[langgraph]' in a clone\n")

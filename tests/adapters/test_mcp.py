@@ -198,4 +198,6 @@ def test_without_the_extra_only_this_command_fails():
         for argument in ("--help", "mcp")
     )
     assert (helped.returncode, served.returncode, served.stdout) == (0, 2, "")
-    assert served.stderr == "Error: the MCP server needs an extra: pip install 'pg-memfw[mcp]'\n"
+    assert (
+        served.stderr == "Error: the MCP server needs an extra: pip install '.[mcp]' in a clone\n"
+    )

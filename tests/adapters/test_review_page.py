@@ -358,7 +358,7 @@ def test_the_command_prints_its_address_and_logs_no_request(tenant):
 
 def test_without_flask_the_command_names_the_extra(tenant, monkeypatch):
     monkeypatch.setitem(sys.modules, "flask", None)
-    assert "pg-memfw[review]" in tenant.cli("review").stderr
+    assert "'.[review]' in a clone" in tenant.cli("review").stderr
 
 
 def test_no_command_passes_an_escape_to_the_terminal(tenant, store):

@@ -18,7 +18,7 @@ from memfw.errors import Unavailable
 def review(port: int, no_browser: bool, tenant: str | None) -> None:
     """Review the quarantine in a browser, on this machine only."""
     if importlib.util.find_spec("flask") is None:
-        raise Unavailable("the review page needs Flask: pip install 'pg-memfw[review]'")
+        raise Unavailable("the review page needs Flask: pip install '.[review]' in a clone")
     from memfw.review.app import HOST, create, listen
 
     with connect_reviewer(tenant=tenant) as reviewer:

@@ -16,12 +16,11 @@ from memfw._core import http
 from memfw._core.embedding import Embedder, Vectors
 from memfw._core.settings import ONNX_FILE, POOLINGS
 from memfw.errors import InvalidInput, Unavailable
-from memfw.models.runtime import onnx_session
+from memfw.models.runtime import Tokenize, onnx_session, tokenizer
 from memfw_pl.ledger.encoding import Json
 
 if TYPE_CHECKING:
     import onnxruntime
-    import tokenizers
 
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -74,8 +73,8 @@ class OnnxEmbedder:
         return np.stack([self._embed_one(text) for text in texts])
 
     def _run(self, text: str) -> Vectors:
-        tokenizer, session, wanted = self._loaded
-        tokens = tokenizer.encode(text).ids
+        tokenize, session, wanted = self._loaded
+        tokens = tokenize(text)
         if len(tokens) > MAX_TOKENS:
             tokens = [*tokens[: MAX_TOKENS - 1], tokens[-1]]
         ids = np.array([tokens], dtype=np.int64)
@@ -91,19 +90,14 @@ class OnnxEmbedder:
         return _unit(states[0] if self._pooling == "cls" else states.mean(axis=0))
 
     @functools.cached_property
-    def _loaded(
-        self,
-    ) -> tuple["tokenizers.CompiledTokenizer", "onnxruntime.InferenceSession", list[str]]:
-        import tokenizers
-
+    def _loaded(self) -> tuple[Tokenize, "onnxruntime.InferenceSession", list[str]]:
         vocabulary, weights = self._fetch("tokenizer.json"), self._fetch(self._file)
         try:
-            tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
+            tokenize = tokenizer(vocabulary)
             session = onnx_session(str(weights))
         except Exception as error:  # both libraries raise plain ones
             raise Unavailable(f"cannot load the model {self._place}: {error}") from error
-        tokenizer.padding = tokenizer.truncation = None
-        return tokenizer.compile(), session, [each.name for each in session.get_inputs()]
+        return tokenize, session, [each.name for each in session.get_inputs()]
 
     def _fetch(self, file: str) -> Path:
         # A pinned repository is never a folder, or the working directory could stand in for it.
