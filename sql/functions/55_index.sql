@@ -27,6 +27,7 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     total int;
 BEGIN
+    -- `|| ''` keeps this on the index by memory, and off the tenant's whole word index.
     WITH removed AS (DELETE FROM memfw.words WHERE memory = id AND tenant || '' = name RETURNING length)
     SELECT coalesce(max(length), 0) INTO total FROM removed;
     PERFORM memfw._count_in(name, space, -1, total);

@@ -1,4 +1,5 @@
 -- Recall: words and vectors, fused; then the conversation around a turn; then time, weight, label and trust.
+-- 20_access.sql explains `OFFSET 0`, `LIMIT 1` and `|| ''`.
 
 CREATE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
@@ -42,8 +43,9 @@ BEGIN
         SELECT near.memory FROM (
             SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model = embedder AND v.namespace = space
             GROUP BY v.memory ORDER BY min(v.embedding OPERATOR(@extschema:vector@.<#>) probe) OFFSET 0) near
-        WHERE (
-                SELECT true FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) LIMIT pool);
+        WHERE (SELECT true FROM memfw._recallable r
+               WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
+        LIMIT pool);
 END $$;
 
 CREATE FUNCTION memfw._search_graph(
@@ -58,8 +60,8 @@ BEGIN
         SELECT ARRAY(SELECT DISTINCT near.memory FROM (
             SELECT v.memory FROM memfw.vectors v
             WHERE @extschema:vector@.vector_dims(v.embedding) = %1$s AND v.tenant = $1 AND v.model = $3 AND v.namespace = $2
-              AND (
-                SELECT true FROM memfw._recallable r WHERE r.tenant = $1 AND r.memory = v.memory AND ($5 IS NULL OR r.document @@ $5) LIMIT 1)
+              AND (SELECT true FROM memfw._recallable r
+                   WHERE r.tenant = $1 AND r.memory = v.memory AND ($5 IS NULL OR r.document @@ $5) LIMIT 1)
             ORDER BY v.embedding::@extschema:vector@.halfvec(%1$s) OPERATOR(@extschema:vector@.<#>) $4 LIMIT $6) near)',
         @extschema:vector@.vector_dims(probe))
     INTO found USING name, space, embedder, probe, filter, pool;
@@ -75,7 +77,8 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
     SELECT a.word, edge.memory IS NOT NULL,
-        ln(1 + (greatest(greatest(n.memories, (memfw._calibration() -> 'fewest')::int) - h.holders, 0) + 0.5) / (h.holders + 0.5)),
+        ln(1 + (greatest(greatest(n.memories, (memfw._calibration() -> 'fewest')::int) - h.holders, 0) + 0.5)
+            / (h.holders + 0.5)),
         greatest(n.length::float8 / greatest(n.memories, 1), 1)
     FROM memfw.namespaces n CROSS JOIN unnest(asked) AS a (word)
     LEFT JOIN LATERAL (
@@ -118,7 +121,9 @@ BEGIN
             -- Only recallable memories have words.
             (SELECT w.memory, w.score FROM by_rare_words w
              WHERE filter IS NULL OR (
-                SELECT true FROM memfw._recallable r WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) LIMIT pool)
+                SELECT true FROM memfw._recallable r
+                WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
+             LIMIT pool)
             UNION ALL
             SELECT n.memory, coalesce(w.score, 0) FROM unnest(near) AS n (memory) LEFT JOIN by_rare_words w USING (memory)) c
         GROUP BY c.memory),
@@ -166,7 +171,8 @@ BEGIN
             * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score
         FROM (SELECT h.memory, sum(h.own) AS own, sum(h.lent) AS lent FROM shares h GROUP BY h.memory) t
         CROSS JOIN LATERAL (
-            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
+            SELECT * FROM memfw._recallable r
+            WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
         LEFT JOIN sessions s ON s.session = r.session
         ORDER BY 8 DESC, r.written DESC LIMIT pool) best;
 END $$;
@@ -196,17 +202,20 @@ BEGIN
     (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
     FROM (
         SELECT c.memory FROM memfw.vectors own, memfw.contents c, LATERAL (
-            SELECT v.model, v.embedding FROM memfw.vectors v WHERE v.tenant = name AND v.memory = c.memory AND v.part = 0 OFFSET 0) v
+            SELECT v.model, v.embedding FROM memfw.vectors v
+            WHERE v.tenant = name AND v.memory = c.memory AND v.part = 0 OFFSET 0) v
         WHERE own.tenant = name AND own.memory = copy AND own.part = 0 AND v.model = own.model
           AND c.tenant = name AND c.namespace = space AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:])
         ORDER BY v.embedding OPERATOR(@extschema:vector@.<#>) own.embedding OFFSET 0) near,
         LATERAL (
-            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
+            SELECT * FROM memfw._recallable r
+            WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) LIMIT 3)
     UNION
     (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
     FROM memfw.contents c, unnest(c.derived_from) parent, LATERAL (
-            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = parent AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
+        SELECT * FROM memfw._recallable r
+        WHERE r.tenant = name AND r.memory = parent AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     WHERE c.tenant = name AND c.memory = copy AND r.namespace = space LIMIT 3);
 END $$;
 
