@@ -1,6 +1,7 @@
 """`make install-ext`, on the oldest server that it supports."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -11,7 +12,8 @@ from tests.support import ATTACK, ROOT, texts
 
 
 def install(pg_config):
-    line = ["make", "install-ext", f"PG_CONFIG={pg_config}"]
+    bare = f"PYTHON={sys.executable} -S"  # a DBA's Python has none of our dependencies
+    line = ["make", "install-ext", bare, f"PG_CONFIG={pg_config}"]
     return subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
 
 

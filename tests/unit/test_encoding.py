@@ -11,6 +11,7 @@ from nacl.signing import SigningKey
 
 from memfw_pl.ledger import encoding
 from memfw_pl.ledger.encoding import MAX_INTEGER, canonical, is_plain
+from memfw_pl.ledger.signature import signed_by
 
 SALT = "ab" * 32
 ASCII = st.text(st.characters(max_codepoint=127), max_size=4)
@@ -74,10 +75,10 @@ def test_a_signature_holds_only_for_its_key_and_message_and_in_one_spelling():
     key = SigningKey(bytes(32))
     public, signature = bytes(key.verify_key).hex(), key.sign(b"text").signature.hex()
     other = bytes(SigningKey(b"\1" * 32).verify_key).hex()
-    assert encoding.signed_by(public, b"text", signature)
-    assert not encoding.signed_by(other, b"text", signature)
-    assert not encoding.signed_by(public, b"test", signature)
+    assert signed_by(public, b"text", signature)
+    assert not signed_by(other, b"text", signature)
+    assert not signed_by(public, b"test", signature)
     # Bytes moved from the message to the signature spell the same signed string.
-    assert not encoding.signed_by(public, b"ext", signature + b"t".hex())
+    assert not signed_by(public, b"ext", signature + b"t".hex())
     for misspelt in (signature.upper(), signature[2:], None):
-        assert not encoding.signed_by(public, b"text", misspelt)
+        assert not signed_by(public, b"text", misspelt)

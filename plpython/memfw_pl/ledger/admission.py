@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from memfw_pl.ledger import labels, provenance
-from memfw_pl.ledger.encoding import Json, same, signed_by
+from memfw_pl.ledger.encoding import Json, same
 from memfw_pl.ledger.entry import Entry
 from memfw_pl.ledger.provenance import HeadsOf
+from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import require
 

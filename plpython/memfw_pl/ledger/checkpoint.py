@@ -5,7 +5,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from memfw_pl.ledger.encoding import signed_by
+from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 

@@ -1,14 +1,10 @@
 """The exact bytes that are hashed and signed. See docs/formats.md."""
 
-import functools
 import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
-
-from nacl.bindings import crypto_sign_open
-from nacl.exceptions import BadSignatureError
 
 Json = dict[str, Any]
 Check = Callable[[Any], object]
@@ -52,20 +48,6 @@ def commitment(name: str, salt: str, value: object) -> str:
 
 def opens(committed: str | None, name: str, salt: object, value: object) -> bool:
     return is_hash(salt) and commitment(name, str(salt), value) == committed
-
-
-def signed_by(key: str, message: bytes, signature: object) -> bool:
-    return is_signature(signature) and _verifies(key, message, str(signature))
-
-
-# One call meets the same head several times, and the answer cannot change.
-@functools.lru_cache(maxsize=RECENT)
-def _verifies(key: str, message: bytes, signature: str) -> bool:
-    try:
-        crypto_sign_open(bytes.fromhex(signature) + message, bytes.fromhex(key))
-    except BadSignatureError:
-        return False
-    return True
 
 
 def _matches(pattern: str) -> Callable[[object], bool]:

@@ -15,11 +15,11 @@ from memfw_pl.ledger.encoding import (
     one_of,
     opens,
     same,
-    signed_by,
     tagged,
 )
 from memfw_pl.ledger.entry import Entry, Head
 from memfw_pl.ledger.policy import is_policy
+from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.trust import source_name
 from memfw_pl.ledger.violation import Violation, require
 
