@@ -9,4 +9,12 @@ CREATE INDEX ON memfw.words (memory);
 
 -- A judge's verdict, unless a reviewer has overruled it.
 ALTER TABLE memfw.memories ADD verdict text;
+-- The quarantine's decisions read it, and must not wait for a rebuild. A mangled entry gives none.
+UPDATE memfw.memories m SET verdict = head.state ->> 'verdict'
+FROM (
+    SELECT DISTINCT ON (tenant, memory) tenant, memory,
+        CASE WHEN pg_input_is_valid(body, 'jsonb') THEN body::jsonb -> 'state' END AS state
+    FROM memfw.entries WHERE chain = 'epistemic' ORDER BY tenant, memory, index DESC) head
+WHERE (m.tenant, m.memory) = (head.tenant, head.memory) AND m.life <> 'erased'
+  AND head.state ->> 'verdict' IS NOT NULL AND head.state ->> 'review' IS NULL;
 DROP INDEX IF EXISTS memfw.entries_cleared, memfw.entries_condemned, memfw.entries_classified;

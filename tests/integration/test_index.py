@@ -1,7 +1,11 @@
 """A word index that another tokeniser made, as after an upgrade of memfw or of its Python."""
 
+import runpy
+import unicodedata
+
 import pytest
 
+from memfw_pl.search import words as tokeniser
 from tests.support import ATTACK, one, texts
 
 NOTE = "The ferry to Lerwick leaves at dawn."
@@ -24,9 +28,15 @@ def words(tenant):
 def test_it_verifies_and_is_rebuilt_by_the_next_housekeeper(tenant, note):
     alone = tenant.connect_alone()
     assert (alone.verify().ok, alone.status()["unindexed"]) == (True, 1)
+    assert "Unindexed: 1 " in tenant.cli("status").stdout
     assert texts(tenant.connect().recall("ferry")) == [NOTE]
     assert (alone.verify().ok, alone.status()["unindexed"]) == (True, 0)
     assert one(tenant.sql("app"), "SELECT text FROM memfw.recall('Lerwick')") == NOTE
+
+
+def test_another_unicode_version_is_another_tokeniser(monkeypatch):
+    monkeypatch.setattr(unicodedata, "unidata_version", "99.0.0")
+    assert runpy.run_path(tokeniser.__file__)["VERSION"] != tokeniser.VERSION
 
 
 def test_no_word_outlives_its_memory(tenant, store, note):

@@ -102,12 +102,16 @@ def test_on_a_server_each_mismatch_names_its_command(released, running, tmp_path
         Tenant(running.admin_dsn)
     assert installed(running) == released.version
 
+    reviewer = Tenant.existing("default").dsn("reviewer")
+    cases = "SELECT id, memfw.decision(id) FROM memfw.quarantine(count => NULL)"
+    decided = rows(reviewer, cases)
     running.install_extension(extension_files())
     with psycopg.connect(running.admin_dsn, autocommit=True) as dba:
         dba.execute("CREATE VIEW public.notes AS SELECT text FROM memfw.list()")
         with pytest.raises(psycopg.errors.DependentObjectsStillExist, match=r"view public\.notes"):
             dba.execute("ALTER EXTENSION memfw UPDATE")
         dba.execute("DROP VIEW public.notes; ALTER EXTENSION memfw UPDATE")
+    assert rows(reviewer, cases) == decided  # before any housekeeper has run
     for use in (["list"], ["housekeeper", "--once"]):
         refused = released.memfw(*use)
         assert refused.returncode != 0

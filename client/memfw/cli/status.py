@@ -34,6 +34,8 @@ def status(tenant: str | None, as_json: bool) -> None:
     click.echo("Entries: {entries:,}".format(**found))
     if found["outdated"]:
         click.echo("Re-embedding: {outdated:,} memories wait for `memfw reembed`".format(**found))
+    if found["unindexed"]:
+        click.echo("Unindexed: {unindexed:,} memories wait for the housekeeper".format(**found))
     for heading, counts in (("Quarantine", found["quarantine"]), ("By trust", found["trust"])):
         click.echo(f"{heading}:")
         for name, count in counts.items():
