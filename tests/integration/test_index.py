@@ -34,6 +34,11 @@ def test_it_verifies_and_is_rebuilt_by_the_next_housekeeper(tenant, note):
     assert one(tenant.sql("app"), "SELECT text FROM memfw.recall('Lerwick')") == NOTE
 
 
+def test_a_housekeeper_that_runs_once_rebuilds_it(tenant, note):
+    assert tenant.cli("housekeeper", "--once").exit_code == 0
+    assert tenant.connect_alone().status()["unindexed"] == 0
+
+
 def test_another_unicode_version_is_another_tokeniser(monkeypatch):
     monkeypatch.setattr(unicodedata, "unidata_version", "99.0.0")
     assert runpy.run_path(tokeniser.__file__)["VERSION"] != tokeniser.VERSION

@@ -77,4 +77,6 @@ def _under_home() -> list[Path]:
 
 def _drain(opener: Opener) -> int:
     with closing(opener()) as keeper:
-        return keeper.catch_up().count
+        settled = keeper.catch_up()
+        keeper.resume()
+        return settled.count
