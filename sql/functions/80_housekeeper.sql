@@ -84,14 +84,14 @@ DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
-    WITH rivals AS (
+    WITH under_key AS (
         SELECT r.memory, r.namespace, r.key, r.written, memfw._rank_of(r.trust) AS trust
         FROM (
             SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
                 SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
             SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
     SELECT DISTINCT ON (old.written) old.memory, new.memory
-    FROM rivals old JOIN rivals new USING (namespace, key)
+    FROM under_key old JOIN under_key new USING (namespace, key)
     WHERE new.written > old.written AND new.trust >= old.trust
     ORDER BY old.written, new.written;
 END $$;

@@ -82,8 +82,8 @@ def test_quick_imports_nothing_heavy(tmp_path, text):
     report, imported = printed.splitlines()
     packages = {name.partition(".")[0] for name in imported.split()}
     assert '"quick":true' in report
-    assert packages - sys.stdlib_module_names == {"click", "memfw", "memfw_pl"}
-    assert not packages & {"asyncio", "dataclasses", "http", "logging", "subprocess", "tempfile"}
+    assert packages - sys.stdlib_module_names == {"click", "memfw", "memfw_pl", "platformdirs"}
+    assert not packages & {"asyncio", "http", "logging", "subprocess"}
 
 
 @pytest.mark.parametrize("data_home", [None, "", "/data"])

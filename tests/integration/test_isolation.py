@@ -32,6 +32,7 @@ _SAMPLES = {
     "int8": "1",
     "bool": "true",
     "_halfvec": "{}",
+    "halfvec": "[1]",
     "_text": "{}",
     "json": "[]",
 }
