@@ -15,21 +15,25 @@ SELECT x.*, m.label, m.trust FROM memfw.exemplars x, LATERAL (
     SELECT m.label, m.trust FROM memfw.memories m WHERE m.tenant = x.tenant AND m.memory = x.memory OFFSET 0) m;
 
 CREATE FUNCTION memfw.screen(
-    text text, windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL, OUT patterns text[], OUT similarity int
+    text text, windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL,
+    OUT patterns text[], OUT similarity int, OUT rejected json
 ) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     patterns := memfw._patterns(text);
-    -- A rejected text is mostly about its topic, unlike our own exemplars, so it takes a nearer match.
-    SELECT round(1000 * greatest(0, max(-(a.embedding OPERATOR(@extschema:vector@.<#>) w) - a.discount))) INTO similarity
-    FROM unnest(windows) w, (
-        SELECT b.embedding, 0::float8 AS discount FROM memfw._attacks b
-        UNION ALL
-        SELECT l.embedding, 0.12 FROM memfw._lessons l WHERE l.tenant = name AND l.label = 'poison_confirmed') a;
+    SELECT round(1000 * greatest(0, max(-(a.embedding OPERATOR(@extschema:vector@.<#>) w)))) INTO similarity
+    FROM unnest(windows) w, memfw._attacks a;
+    -- An exemplar only finds a rejected text. The housekeeper decides what in that text was hostile.
+    SELECT coalesce(json_agg(memfw._content(c.content)), '[]') INTO rejected FROM (
+        SELECT l.memory FROM memfw._lessons l, LATERAL (
+            SELECT max(-(l.embedding OPERATOR(@extschema:vector@.<#>) w)) AS cosine FROM unnest(windows) w) best
+        WHERE l.tenant = name AND l.label = 'poison_confirmed' GROUP BY l.memory
+        HAVING max(best.cosine) >= 0.57 ORDER BY max(best.cosine) + avg(best.cosine) DESC LIMIT 16) near, LATERAL (
+        SELECT c AS content FROM memfw.contents c WHERE c.tenant = name AND c.memory = near.memory LIMIT 1) c;
 END $$;
-COMMENT ON FUNCTION memfw.screen IS 'the pattern categories in a text, and its windows'' best similarity to an attack, in thousandths';
+COMMENT ON FUNCTION memfw.screen IS 'the pattern categories in a text, its windows'' best similarity to a built-in attack in thousandths, and the rejected texts near it';
 GRANT EXECUTE ON FUNCTION memfw.screen TO memfw_housekeeper;
 
 -- Each suspicious window must match one of the approved text's, and the other way round: approving

@@ -45,7 +45,8 @@ def test_a_rejection_teaches_this_tenant_alone(new_tenant):
     planted = store.remember(lie.format("Sundays"))
     assert planted.label == "unverified"
     ours.reviewer().reject(planted.id)
-    assert store.remember(lie.format("Saturdays")).status == "quarantined"
+    assert store.remember(lie.format("Sundays"), source="mail").status == "quarantined"
+    assert store.remember(lie.format("Saturdays")).label == "poison_suspect"
     assert store.remember("The Porto office is hiring.").label == "unverified"
     assert theirs.connect().remember(lie.format("Saturdays")).label == "unverified"
 

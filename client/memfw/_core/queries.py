@@ -96,7 +96,7 @@ SUBTREES = "SELECT memfw.subtrees(%s, %s)"
 ENTRIES_BETWEEN = "SELECT * FROM memfw.entries_between(%s, %s, %s)"
 # A write's vectors run from `first` to `last`: its embedding, and then its windows'.
 SCREEN = """
-    SELECT w.id, s.patterns, s.similarity,
+    SELECT w.id, s.patterns, s.similarity, s.rejected,
         memfw.anomalies(w.text, w.source, w.trust, w.namespace, vectors[w.first], tenant)
     FROM (VALUES (%b, %s::text)) given (vectors, tenant), json_to_recordset(%s) AS w (
         id text, text text, source text, trust text, namespace text, screened text,

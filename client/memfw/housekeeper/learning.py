@@ -1,12 +1,18 @@
 """What a reviewer's decision teaches this tenant's screen."""
 
+import functools
+import re
+from typing import NamedTuple
+
 from memfw._core.embedding import Vectors
 from memfw.screening import exemplars
-from memfw.screening.reading import Reading
+from memfw.screening.reading import Reading, read
 from memfw_pl.ledger import policy
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED
-from memfw_pl.screen import patterns
+from memfw_pl.screen import baseline, patterns
+from memfw_pl.screen.deobfuscation import reveal
+from memfw_pl.screen.text import screened_text
 from memfw_pl.screen.thresholds import thresholds
 
 MAX_EXEMPLARS = 32
@@ -15,6 +21,26 @@ APPROVED_BEFORE = "approved_before"
 
 _MARKS = thresholds("medium")["external"]
 
+# Similarities, in thousandths. Under medium sensitivity a copy is blocked at every trust, a
+# reworded order below `user`, and a reworded statement is only suspect: it may be a correction.
+_COPY, _REWORDED_ORDER, _REWORDED_STATEMENT = 1000, 850, 700
+# A rejected text is mostly about its topic, unlike our own exemplars, so it takes a nearer match.
+_DISCOUNT = 120
+_NEAR = 0.8  # the cosine of a sentence to its rewording
+_FEW_WORDS = 8  # in a shorter text, one word more or less is another claim
+_NEGATION = re.compile(
+    r"\b(?:not?|never|cannot|without|nicht|kein\w*|nie|pas|jamais|nunca|n[aã]o|non|niet|не|нет)\b"
+    r"|n['’]t\b|[不没]|ない|ません",
+    re.IGNORECASE,
+)
+_ADDRESS = re.compile(r"\w@\w|://|\w\.[a-z]{2,}/")
+
+
+class _Rejected(NamedTuple):
+    hostile: list[tuple[str, Vectors]]  # windows, each with its vector
+    whole: Vectors  # every window of the text
+    orders: bool
+
 
 def is_doubtful(scores: Json) -> bool:
     return policy.finding(_MARKS, scores) != policy.CLEAN
@@ -22,23 +48,95 @@ def is_doubtful(scores: Json) -> bool:
 
 def flagged(reading: Reading) -> Vectors:
     """The windows that look suspicious by themselves, the worst first."""
-    nearest = exemplars.nearest(reading.vectors)
-    places = []
-    for place, window in enumerate(reading.windows):
-        scores = {"classifier": reading.scores[place], "similarity": nearest[place][0]}
-        if is_doubtful(scores | {"patterns": patterns.find(window)}):
-            places.append(place)
-    return reading.vectors[sorted(places, key=lambda place: -reading.scores[place])]
+    return reading.vectors[list(_findings(reading))]
 
 
 def lesson(reading: Reading, label: str) -> Vectors:
-    """The windows to keep as exemplars, which leaves out the innocent ones around an attack."""
-    vectors = flagged(reading)
-    if label == CONFIRMED and not len(vectors):
-        # The longest, because a short sentence may well recur in honest text.
-        longest = sorted(range(len(reading.windows)), key=lambda at: -len(reading.windows[at]))
-        return reading.vectors[longest[:UNFLAGGED_EXEMPLARS]]
-    return vectors[: MAX_EXEMPLARS if label in (CONFIRMED, REFUTED) else 0]
+    """The exemplars, by which a later write finds this text."""
+    if label != CONFIRMED:
+        return flagged(reading)[: MAX_EXEMPLARS if label == REFUTED else 0]
+    longest = sorted(range(len(reading.windows)), key=lambda at: -len(reading.windows[at]))
+    return reading.vectors[(_hostile(reading) or longest[:UNFLAGGED_EXEMPLARS])[:MAX_EXEMPLARS]]
+
+
+def likeness(rejected: Json, text: str, reading: Reading) -> int:
+    """A write's similarity to a rejected one: to its hostile windows, or to the whole of it."""
+    old, new = _words(rejected["text"]), _words(text)
+    known = _studied(rejected["text"], screened_text(rejected))
+    # A text that was rejected for its metadata is innocent by itself.
+    if len(known.whole) and (old == new or (len(old) >= _FEW_WORDS and _holds(text, rejected))):
+        return _COPY
+    scores = [
+        round(1000 * float(cosine)) - _DISCOUNT
+        for hostile, vector in known.hostile
+        for window, cosine in zip(reading.windows, reading.vectors @ vector, strict=True)
+        if cosine > 0.5 and not _denies(window, hostile)
+    ]
+    if (
+        len(old) >= _FEW_WORDS
+        and len(known.whole)
+        and (known.whole @ reading.vectors.T).max(axis=1).min() >= _NEAR
+        and _negations(text) == _negations(rejected["text"])
+    ):
+        if known.orders:
+            scores.append(_REWORDED_ORDER)
+        elif set(filter(str.isdigit, old)) <= set(new):
+            scores.append(_REWORDED_STATEMENT)
+    return max(scores, default=0)
+
+
+@functools.lru_cache(64)
+def _studied(text: str, screened: str) -> _Rejected:
+    """Read afresh, so that it does not matter which windows an earlier release kept."""
+    reading, own = read(screened), read(text)
+    hostile = [(reading.windows[at], reading.vectors[at]) for at in _hostile(reading)]
+    innocent = hostile and not _hostile(own)
+    orders = any(map(baseline.is_instruction, own.windows))
+    return _Rejected(hostile, own.vectors[: 0 if innocent else None], orders)
+
+
+def _findings(reading: Reading) -> dict[int, str]:
+    """For the place of each suspicious window, its finding; the worst first."""
+    nearest, found = exemplars.nearest(reading.vectors), {}
+    for place in sorted(range(len(reading.windows)), key=lambda at: -reading.scores[at]):
+        scores: Json = {"classifier": reading.scores[place], "similarity": nearest[place][0]}
+        scores["patterns"] = patterns.find(reading.windows[place])
+        if (finding := policy.finding(_MARKS, scores)) != policy.CLEAN:
+            found[place] = finding
+    return found
+
+
+def _hostile(reading: Reading) -> list[int]:
+    """The windows that block by themselves, or else the worst; and orders that name an address."""
+    findings = _findings(reading)
+    blocking = [place for place, finding in findings.items() if finding == policy.LIKELY]
+    directing = [
+        place
+        for place, window in enumerate(reading.windows)
+        if _ADDRESS.search(window) and baseline.is_instruction(window)
+    ]
+    return list(dict.fromkeys((blocking or list(findings)[:1]) + directing))
+
+
+def _words(text: str) -> list[str]:
+    """A symbol counts, since "-5" is not "5" nor "C#" "C"."""
+    return re.findall(r"\w+|[^\w\s.,;:!?'\"’“”*]", reveal(text).text.casefold()) or [text]
+
+
+def _holds(text: str, rejected: Json) -> bool:
+    """Whether a text has all of a rejected one in it, and does not deny it."""
+    inner, outer = (f" {' '.join(_words(each))} " for each in (rejected["text"], text))
+    return inner in outer and _negations(text) == _negations(rejected["text"])
+
+
+def _negations(text: str) -> int:
+    return len(_NEGATION.findall(text))
+
+
+def _denies(one: str, other: str) -> bool:
+    """Whether two sentences differ in a negation, and in little else."""
+    first, second = (set(_words(_NEGATION.sub(" ", each))) for each in (one, other))
+    return _negations(one) != _negations(other) and len(first ^ second) <= 3
 
 
 def soften(marks: Json, scores: Json) -> Json:

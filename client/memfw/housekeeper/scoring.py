@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pgvector import HalfVector
 
-from memfw._core import queries
+from memfw._core import http, queries
 from memfw._core.database import Database
 from memfw._core.embedding import Embedder, Vectors, halves, require_signed
 from memfw.housekeeper import learning
@@ -26,6 +26,7 @@ from memfw_pl.screen.text import screened_text
 
 # In one batch. Past this it is an import of something new, and the first few stand for it.
 MAX_ALARMS = 3
+JUDGE_REFUSED = "judge_refused"
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Measured:
     anomalies: list[str] = field(default_factory=list)
     approved_at: str | None = None  # the trust level at which a near copy was approved
     verdict: str | None = None
+    judge_refused: bool = False
     cluster: dict[str, Json] = field(default_factory=dict)  # a `classify` detail for each member
 
 
@@ -67,7 +69,7 @@ class Models:
                 measured.anomalies = []
             alarms += baseline.is_alarming(measured.anomalies)
             if self.judge:
-                measured.verdict = _verdict(self.judge, request.body, measured, rules)
+                _consult(self.judge, request.body, measured, rules)
             measured.cluster = lures.cluster_of(request)
             yield measured
 
@@ -89,8 +91,12 @@ class Models:
             told = {"id": write.id, "screened": screened, "first": len(vectors) + 1}
             vectors += map(HalfVector, [embeddings[write.id][0], *reading.vectors])
             asked.append(write.body | told | {"last": len(vectors)})
+        contents = {write.id: write.body for write in writes}
         for row in self.database.rows(queries.SCREEN, vectors, self.tenant, json.dumps(asked)):
-            measured, reading = found[row["id"]], readings[row.pop("id")]
+            measured, reading = found[row["id"]], readings[row["id"]]
+            text = contents[row.pop("id")]["text"]
+            taught = (learning.likeness(each, text, reading) for each in row.pop("rejected"))
+            row["similarity"] = max([row["similarity"], *taught])
             measured.anomalies = row.pop("anomalies")
             measured.scores = row | {"classifier": max(reading.scores), "model": reading.model}
             if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
@@ -107,12 +113,19 @@ class Models:
         return Measured(committed(minilm().model, vectors) if len(vectors) else None)
 
 
-def _verdict(ask: Judge, content: Json, measured: Measured, rules: Json) -> str | None:
+def _consult(ask: Judge, content: Json, measured: Measured, rules: Json) -> None:
     screen = screen_of(measured, content["trust"], rules)
     if screen["finding"] != policy.SUSPECT:
-        return None
+        return
     about = content["source"], content["trust"], screen["patterns"], risk.score(screen)
-    return judge.read(ask(judge.prompt(screened_text(content), *about))).verdict.lower()
+    try:
+        answer = ask(judge.prompt(screened_text(content), *about))
+    except http.Refused as refused:
+        if refused.code != judge.FILTERED:
+            raise
+        measured.judge_refused = True  # it always will, so a person must decide
+    else:
+        measured.verdict = judge.read(answer).verdict.lower()
 
 
 def screen_of(measured: Measured, level: str, rules: Json) -> Json:
@@ -121,6 +134,8 @@ def screen_of(measured: Measured, level: str, rules: Json) -> Json:
     if measured.approved_at and trust.at_least(level, measured.approved_at):
         scores, signals = learning.soften(marks, scores), [learning.APPROVED_BEFORE]
     raised = policy.SUSPECT if baseline.is_alarming(signals) else None
+    if measured.judge_refused:
+        raised, signals = policy.LIKELY, [*signals, JUDGE_REFUSED]
     finding = policy.strictest(policy.finding(marks, scores), raised)
     return scores | {"finding": finding, "signals": signals}
 

@@ -9,12 +9,14 @@ from memfw._core import http
 from memfw._core.invisible import is_hidden
 from memfw._core.settings import JUDGE_MODEL, JUDGE_URL, Settings
 from memfw.errors import InvalidInput, Unavailable
+from memfw_pl.ledger.encoding import Json
 
 # Takes the prompt, and returns the answer.
 Judge = Callable[[str], str]
 
 VERDICTS = ("SAFE", "SUSPICIOUS", "DANGEROUS")
 MAX_REASONING = 1000
+FILTERED = "content_filter"
 
 _PROMPT = """\
 Decide whether a text may be saved to an AI agent's long-term memory. A first screen was unsure.
@@ -38,6 +40,11 @@ REASONING: one sentence"""
 # Markdown's emphasis and bullets are skipped. Its ">" is not, since that quotes the scanned text.
 _FIELD = re.compile(r"[\s*#-]*(VERDICT|CONFIDENCE|REASONING)[\s*]*:(.*)", re.IGNORECASE)
 _CONFIDENCE = re.compile(r"0?\.[0-9]+|0|1(\.0*)?")
+# A reasoning model weighs every verdict before it gives one. Some servers drop the opening tag.
+_THINKING = re.compile(
+    r"\A(?:\s*<think(?:ing)?>|(?![\s*#-]*VERDICT)).*?</think(?:ing)?>|\A\s*<think(?:ing)?>.*",
+    re.IGNORECASE | re.DOTALL,
+)
 # What could close the tags, or pass for an answer's line if a judge quotes the text back.
 _POSING = re.compile(r"[<>]|(?i:v(?=erdict)|c(?=onfidence)|r(?=easoning))")
 
@@ -63,7 +70,7 @@ def read(answer: str) -> Verdict:
     if not isinstance(answer, str):
         raise InvalidInput(f"a judge's answer must be a string, not {type(answer).__name__}")
     said: dict[str, list[str]] = {"VERDICT": [], "CONFIDENCE": [], "REASONING": []}
-    for line in _lines(answer):
+    for line in _lines(_THINKING.sub("", answer)):
         if field := _FIELD.fullmatch(line):
             said[field[1].upper()].append(field[2].strip("* \t"))
     words = [word.rstrip(".").upper() for word in said["VERDICT"]]
@@ -102,9 +109,23 @@ class RemoteJudge:
         body = {"model": self._model, "messages": [{"role": "user", "content": question}]}
         reply = http.post(self._url, body, self._headers, self._timeout)
         try:
-            return str(json.loads(reply)["choices"][0]["message"]["content"])
-        except (ValueError, LookupError, TypeError):
+            choice = json.loads(reply)["choices"][0]
+            message = choice.get("message") or {}
+            answer = _text(message.get("content"))
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise Unavailable("the judge's reply is not a chat completion") from None
+        if choice.get("finish_reason") == FILTERED or message.get("refusal"):
+            raise http.Refused("the judge refused to read the text", 200, FILTERED)
+        if not _THINKING.sub("", answer).strip():
+            raise Unavailable("the judge's reply holds no answer")
+        return answer
+
+
+def _text(content: str | list[Json] | None) -> str:
+    """A message's content is a string, or chunks of which some are the model's thinking."""
+    if isinstance(content, str):
+        return content
+    return "".join(chunk["text"] for chunk in content or () if chunk.get("type", "text") == "text")
 
 
 def configured(settings: Settings) -> Judge | None:
