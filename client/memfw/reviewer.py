@@ -41,6 +41,11 @@ class Case(Memory):
     screen: Json
     history: list[Event]
 
+    @property
+    def seen(self) -> int:
+        """The index of its newest entry, for `label_many`."""
+        return max(event.index for event in self.history)
+
 
 @dataclass(frozen=True)
 class Altered:
@@ -67,18 +72,19 @@ class Reviewer(Client):
         decision: str | None = None,
         source: str | None = None,
         namespace: str | None = None,
-        limit: int = 20,
+        limit: int | None = 20,
         offset: int = 0,
+        cluster: Id | None = None,
     ) -> list[Case]:
         """The memories that were ever flagged, newest first."""
-        return self._sound(self.flagged(decision, source, namespace, limit, offset))
+        return self._sound(self.flagged(decision, source, namespace, limit, offset, cluster))
 
     def flagged(
         self,
         decision: str | None = None,
         source: str | None = None,
         namespace: str | None = None,
-        limit: int = 20,
+        limit: int | None = 20,
         offset: int = 0,
         cluster: Id | None = None,
     ) -> list[UUID]:
@@ -86,6 +92,10 @@ class Reviewer(Client):
         member = None if cluster is None else validation.memory_id(cluster)
         asked = decision, source, namespace, limit, offset, member
         return [row["id"] for row in self._settled(queries.QUARANTINE, *asked, self.tenant)]
+
+    def cluster(self, id: Id) -> list[UUID]:
+        """Every flagged member of a memory's cluster, newest first; none if it is in no cluster."""
+        return self.flagged(limit=None, cluster=self.resolve(id))
 
     def examine(self, ids: Iterable[Id]) -> list[Case | Altered]:
         """Each of these memories that has settled, in order, whether or not it verifies."""
@@ -128,15 +138,28 @@ class Reviewer(Client):
         """Confirm a memory as poison. The screen then knows texts like it."""
         return self.label(id, CONFIRMED, note)
 
+    def approve_cluster(self, id: Id, note: str | None = None) -> list[Memory]:
+        """Release a memory and the rest of its cluster."""
+        return self.label_many(self.cluster(id) or [id], REFUTED, note)
+
+    def reject_cluster(self, id: Id, note: str | None = None) -> list[Memory]:
+        """Confirm a memory and the rest of its cluster as poison."""
+        return self.label_many(self.cluster(id) or [id], CONFIRMED, note)
+
     def label(self, id: Id, label: str, note: str | None = None) -> Memory:
         """Record a reviewer's own finding, which outranks every automatic one."""
         return self.label_many([id], label, note)[0]
 
-    def label_many(self, ids: Iterable[Id], label: str, note: str | None = None) -> list[Memory]:
-        """One finding for all. If any is unknown or does not verify, none is labelled."""
+    def label_many(
+        self, ids: Iterable[Id], label: str, note: str | None = None, seen: int | None = None
+    ) -> list[Memory]:
+        """One finding for all. If any is unknown or does not verify, none is labelled.
+
+        Nor is any if one has been decided since the entry whose index is `seen`.
+        """
         memories = [self.resolve(id) for id in validation.several("ids", ids)]
         self._get(memories)
-        rows = self._database.rows(queries.REVIEW, label, note, self.tenant, memories)
+        rows = self._database.rows(queries.REVIEW, label, note, self.tenant, seen, memories)
         self._require_settled([row["review"] for row in rows])
         return self._get(memories)
 

@@ -22,7 +22,8 @@ END $$;
 COMMENT ON FUNCTION memfw.judge IS 'give an agent''s verdict on a memory; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.judge TO memfw_app;
 
-CREATE FUNCTION memfw.review(id uuid, label text, note text DEFAULT NULL, tenant text DEFAULT NULL)
+-- `seen` is the index of the newest entry that the reviewer was shown.
+CREATE FUNCTION memfw.review(id uuid, label text, note text DEFAULT NULL, tenant text DEFAULT NULL, seen bigint DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
@@ -30,6 +31,18 @@ DECLARE
 BEGIN
     IF label IN ('poison_suspect', 'poison_likely', 'poison_confirmed', 'poison_refuted') IS NOT TRUE THEN
         PERFORM memfw._fail('invalid', 'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
+    END IF;
+    IF seen IS NOT NULL THEN
+        -- The log's lock, so that of two reviewers at once the second sees the first.
+        PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
+        IF EXISTS (
+            SELECT FROM memfw.requests r WHERE r.tenant = name AND r.memory = review.id AND r.kind = 'review' AND r.refusal IS NULL
+            UNION ALL
+            SELECT FROM memfw.entries e WHERE e.tenant = name AND e.memory = review.id AND e.chain = 'epistemic' AND e.index > seen
+              AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' = 'review' END
+        ) THEN
+            PERFORM memfw._fail('invalid', format('memory %s has a newer decision, so nothing was changed', id));
+        END IF;
     END IF;
     RETURN memfw._file_about(name, 'review', id, jsonb_build_object('label', label), note);
 END $$;
@@ -62,7 +75,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
-    members uuid[] := ARRAY[cluster];
+    members uuid[];
 BEGIN
     IF decision NOT IN ('pending', 'approved', 'rejected') THEN
         PERFORM memfw._fail('invalid', 'decision must be pending, approved or rejected');
@@ -71,13 +84,18 @@ BEGIN
         PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
     END IF;
     -- An entry names only the nearest members that had been written, so overlapping ones are joined.
-    FOR step IN 1..3 LOOP
-        EXIT WHEN cluster IS NULL OR members = '{}';
+    IF cluster IS NOT NULL THEN
         members := ARRAY(
-            SELECT DISTINCT jsonb_array_elements_text(e.body::jsonb #> '{detail, signals, members}') FROM memfw.entries e
-            WHERE e.tenant = name AND e.memory IN (SELECT k.memory FROM memfw._cases k WHERE k.tenant = name)
-              AND CASE WHEN e.body IS JSON THEN e.body::jsonb #> '{detail, signals, members}' ?| members::text[] END);
-    END LOOP;
+            WITH RECURSIVE groups AS MATERIALIZED (
+                SELECT DISTINCT CASE WHEN e.body IS JSON THEN e.body::jsonb #> '{detail, signals, members}' END AS named
+                FROM memfw._cases k JOIN memfw.entries e ON e.tenant = name AND e.memory = k.memory
+                WHERE k.tenant = name AND e.chain = 'epistemic' AND strpos(e.body, '"members"') > 0
+            ), joined AS (
+                SELECT jsonb_array_elements_text(g.named) AS member FROM groups g WHERE g.named ? cluster::text
+                UNION
+                SELECT jsonb_array_elements_text(g.named) FROM joined j JOIN groups g ON g.named ? j.member)
+            SELECT j.member FROM joined j);
+    END IF;
     RETURN QUERY
     SELECT page.memory, page.decision, (
         SELECT CASE WHEN e.body IS JSON THEN e.body::jsonb -> 'detail' END FROM memfw.entries e

@@ -10,6 +10,7 @@ from memfw.cli import options
 from memfw.cli.output import emit, plain, table
 from memfw.connecting import connect_owner, connect_reviewer
 from memfw.errors import InvalidInput, NotFound
+from memfw.results import Memory
 from memfw.reviewer import Case, Reach, Reviewer
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED, REVIEWS
 from memfw_pl.ledger.trust import source_name
@@ -31,6 +32,7 @@ def quarantine() -> None:
 @click.option("--limit", "-l", type=_COUNT, default=20, show_default=True)
 @_source
 @click.option("--namespace", "-n", help="Only this namespace's.")
+@click.option("--cluster", metavar="ID", help="All of this memory's cluster, whatever the limit.")
 @options.tenant
 @options.as_json
 def list_cases(
@@ -38,17 +40,21 @@ def list_cases(
     limit: int,
     source: str | None,
     namespace: str | None,
+    cluster: str | None,
     tenant: str | None,
     as_json: bool,
 ) -> None:
     """List flagged memories, newest first."""
     with connect_reviewer(tenant=tenant) as reviewer:
-        cases = reviewer.cases(status, source, namespace, limit)
+        member = reviewer.resolve(cluster) if cluster else None
+        cases = reviewer.cases(status, source, namespace, None if member else limit, cluster=member)
     if as_json:
         emit(cases)
     elif cases:
         rows = [(_short(c), c.source, c.text, c.risk, _status(c)) for c in cases]
         table(("ID", "Source", "Content", "Risk", "Status"), rows)
+        if cluster:
+            click.echo(f"Total: {len(cases):,}")
     else:
         click.echo("No quarantined memories found.")
 
@@ -65,6 +71,7 @@ def show(id: str, tenant: str | None, as_json: bool) -> None:
         except NotFound:
             click.echo(f"✗ Not found: {plain(id)}", err=as_json)
             sys.exit(1)
+        cluster = reviewer.cluster(case.id)
     if as_json:
         emit(case)
         return
@@ -78,6 +85,7 @@ def show(id: str, tenant: str | None, as_json: bool) -> None:
         "Written": case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S} UTC",
         "Risk": f"{case.risk} (score: {case.score:.2f})",
         "Reason": case.reason,
+        "Cluster": cluster and f"{len(cluster):,} memories; --cluster lists or decides them all",
         "Patterns": ", ".join(match.flag for match in patterns.find(case.text or "")),
         "Decided by": case.decided_by,
         "Note": case.note,
@@ -94,18 +102,21 @@ def show(id: str, tenant: str | None, as_json: bool) -> None:
 def _deciding(name: str, label: str, done: str, summary: str) -> None:
     @quarantine.command(name, help=summary)
     @click.argument("ids", nargs=-1, required=True, metavar="ID...")
+    @click.option("--cluster", is_flag=True, help="Also the rest of each one's cluster.")
     @click.option("--user", "-u", help="A name to note beside the login that decides.")
     @click.option("--reason", "-r", help="Why; kept for reviewers.")
     @options.tenant
     @options.as_json
     def decide(
         ids: tuple[str, ...],
+        cluster: bool,
         user: str | None,
         reason: str | None,
         tenant: str | None,
         as_json: bool,
     ) -> None:
-        decided, missing = [], []
+        decided: list[Memory] = []
+        missing = []
         with connect_reviewer(tenant=tenant) as reviewer:
             for given in ids:
                 try:
@@ -116,9 +127,12 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
                     click.echo(f"✗ Not found: {plain(given)}{cause}", err=as_json)
                     continue
                 note = ": ".join(filter(None, (user, reason))) or None
-                decided.append(reviewer.label(memory, label, note))
-                if not as_json:
-                    click.echo(f"✓ {done}: {memory[:8]}")
+                members = list(map(str, reviewer.cluster(memory))) if cluster else []
+                earlier = {str(each.id) for each in decided}
+                due = [id for id in members or [memory] if id not in earlier]
+                decided += reviewer.label_many(due, label, note)
+                for id in () if as_json else due:
+                    click.echo(f"✓ {done}: {id[:8]}")
         if as_json:
             emit({done.lower(): decided, "not_found": missing})
         else:

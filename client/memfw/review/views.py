@@ -32,28 +32,35 @@ class Views:
             validation.string(name, filters[name]) if name in filters else None
             for name in ("source", "namespace")
         )
+        whole = "cluster" in filters  # on one page, since it is decided as one
         ids = self.reviewer.flagged(
             None if decision == "all" else decision,
             source,
             namespace,
-            limit=PAGE + 1,
-            offset=(page - 1) * PAGE,
+            limit=None if whole else PAGE + 1,
+            offset=0 if whole else (page - 1) * PAGE,
             cluster=filters.get("cluster"),
         )
         if not ids and page > 1:  # its last cases were just decided
             earlier: dict[str, Any] = filters | _done() | {"page": None}
             return redirect(url_for("queue", **earlier))
-        cases = self.reviewer.examine(ids[:PAGE])
+        cases = self.reviewer.examine(ids if whole else ids[:PAGE])
+        sound = [case for case in cases if isinstance(case, Case)]
         return render_template(
             "queue.html",
             cases=cases,
-            spans={case.id: spans.find(case) for case in cases if isinstance(case, Case)},
-            clusters=self._clusters(cases),
+            spans={case.id: spans.find(case) for case in sound},
+            clusters={} if whole else self._clusters(cases),
+            total=len(self.reviewer.flagged(limit=None, cluster=filters["cluster"]))
+            if whole
+            else 0,
+            sound=sound,
+            seen=max((case.seen for case in sound), default=0),
             counts=self.reviewer.status()["quarantine"],
             filters=filters,
             decision=decision,
             page=page,
-            more=len(ids) > PAGE,
+            more=len(ids) > len(cases) and not whole,
             **_done(),
         )
 
@@ -67,7 +74,7 @@ class Views:
             raise NotFound(f"there is no memory {id}, or its write has yet to settle")
         if isinstance(case, Altered):
             return render_template("altered.html", case=case)
-        members = self.reviewer.flagged(limit=PAGE + 1, cluster=id)
+        members = self.reviewer.cluster(id)
         return render_template(
             "memory.html",
             case=case,
@@ -77,14 +84,20 @@ class Views:
             **_done(),
         )
 
-    def decide(self) -> Response:
+    def decide(self) -> Response | tuple[str, int]:
         ids, done = list(dict.fromkeys(request.form.getlist("id"))), request.form.get("decision")
         if done not in _LABELS:
             raise InvalidInput("choose Approve or Reject")
         if not ids:
             raise InvalidInput("select at least one memory")
-        note = request.form.get("reason", "").strip()
-        self.reviewer.label_many(ids, _LABELS[done], validation.string("note", note) or None)
+        note = validation.string("note", request.form.get("reason", "").strip()) or None
+        seen = request.form.get("seen", type=int)
+        try:
+            self.reviewer.label_many(ids, _LABELS[done], note, seen)
+        except InvalidInput:
+            if seen is None or not (newer := self._decided_since(seen, ids)):
+                raise
+            return render_template("overtaken.html", cases=newer, filters=_filters()), 409
         told: dict[str, Any] = {"done": done, "count": len(ids)}
         if "stay" in request.args:
             return redirect(url_for("memory", id=self.reviewer.resolve(ids[0]), **told), 303)
@@ -95,20 +108,23 @@ class Views:
     def verification(self) -> str:
         return render_template("verification.html", report=self.reviewer.verify())
 
+    def _decided_since(self, seen: int, ids: Sequence[str]) -> list[Case]:
+        return [
+            case
+            for case in self.reviewer.examine(ids)
+            if isinstance(case, Case)
+            and any(event.kind == "review" and event.index > seen for event in case.history)
+        ]
+
     def _clusters(self, cases: Sequence[Case | Altered]) -> dict[UUID, list[Case | Altered]]:
-        """For each case, the others that this page's `classify` entries tie to it."""
-        tied: dict[UUID, set[UUID]] = {}
-        for event in (e for case in cases if isinstance(case, Case) for e in case.history):
-            if event.kind == "classify":
-                named = set(map(UUID, event.detail["signals"].get("members", ())))
-                merged = named.union(*(tied.get(member, ()) for member in named))
-                tied |= dict.fromkeys(merged, merged)
-        absent = tied.keys() - {case.id for case in cases}
-        known = [*cases, *self.reviewer.examine(sorted(absent))]
-        return {
-            id: [each for each in known if each.id in members and each.id != id]
-            for id, members in tied.items()
-        }
+        """For each member of a cluster that shows on this page, all the others."""
+        others: dict[UUID, list[Case | Altered]] = {}
+        for case in cases:
+            clustered = isinstance(case, Case) and any(e.kind == "classify" for e in case.history)
+            if clustered and case.id not in others:
+                members = self.reviewer.examine(self.reviewer.cluster(case.id))
+                others |= {m.id: [each for each in members if each is not m] for m in members}
+        return others
 
 
 def _filters() -> dict[str, Any]:

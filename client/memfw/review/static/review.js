@@ -83,9 +83,32 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => (sent = false));
 
+// A decision puts the next card under the pointer, where the rest of a double click would land.
+// So on the page that follows, that spot takes no click until the pointer leaves it or time passes.
+const SPOT_PIXELS = 8;
+const SPOT_MILLISECONDS = 3000;
+let spot = JSON.parse(sessionStorage.getItem("spot"));
+sessionStorage.removeItem("spot");
+setTimeout(() => (spot = null), SPOT_MILLISECONDS);
+const onSpot = (event) =>
+  spot && Math.hypot(event.screenX - spot.x, event.screenY - spot.y) <= SPOT_PIXELS;
+
+addEventListener("mousemove", (event) => {
+  if (!onSpot(event)) spot = null;
+});
+addEventListener("click", (event) => {
+  if (!event.detail) return; // from the keyboard
+  if (onSpot(event)) {
+    event.preventDefault();
+  } else if (event.target.name === "decision") {
+    sessionStorage.setItem("spot", JSON.stringify({ x: event.screenX, y: event.screenY }));
+  }
+});
+
 if (bulk) {
   all.addEventListener("change", () => boxes.forEach((box) => (box.checked = all.checked)));
   document.addEventListener("change", count);
+  addEventListener("pageshow", count);
   all.parentElement.hidden = document.querySelector(".keys").hidden = false;
   count();
   // After a decision, carry on from the same place.
