@@ -215,7 +215,8 @@ class MemfwStore(BaseStore):
         seen: set[UUID] = set()
         k, scale = max(wanted, 25), None
         while True:
-            hits = self._store.recall(query, min(k, limits.MAX_K), name, _INDEXED).hits
+            recalled = self._store.recall(query, min(k, limits.MAX_K), name, _INDEXED)
+            hits = recalled.hits
             for hit in (hit for hit in hits if hit.id not in seen):
                 seen.add(hit.id)
                 scale = scale or self._nearness(query, hit) / (hit.score or 1)
@@ -225,9 +226,19 @@ class MemfwStore(BaseStore):
                     and hit.id in [m.id for m in self._current(name, hit.key)][:1]
                 ):
                     yield item
-            if len(hits) < k or k == limits.MAX_K:
+            if len(hits) + len(recalled.withheld) < min(k, limits.MAX_K):
                 return
+            if k >= limits.MAX_K:
+                break
             k *= 8
+        # Past recall's limit a filter must still find its items, though they go unranked.
+        seen |= {each.id for each in recalled.withheld}
+        values = {m.key: m for m in reversed(self._store.list(name, where=_ITEMS))}
+        for memory in values.values():
+            if memory.id not in seen and _kept(memory)["indexed"]:
+                item = SearchItem(**_fields(memory), score=0.0)
+                if passes(item.value):
+                    yield item
 
     def _nearness(self, query: str, best: Hit) -> float:
         """Recall scores against a namespace's best hit. Its cosine lets namespaces compare."""

@@ -1,6 +1,7 @@
 """An MCP server for one namespace. The model chooses a text, a query or an id, and nothing else."""
 
 import asyncio
+import inspect
 import logging
 import threading
 from collections.abc import AsyncIterator, Iterator
@@ -125,9 +126,22 @@ class Tools:
         raise memfw.NotFound(f"there is no memory {validation.memory_id(id)}")
 
 
+class _Server(MCPServer):
+    """The SDK drops an argument that a tool lacks, and the model would think that it applied."""
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], *more: Any, **named: Any
+    ) -> Any:
+        if name in {tool.name for tool in await self.list_tools()}:
+            known = list(inspect.signature(getattr(Tools, name)).parameters)[1:]
+            if not arguments.keys() <= set(known):
+                raise ToolError(f"Error: {name} takes only {', '.join(known)}. Nothing was done.")
+        return await super().call_tool(name, arguments, *more, **named)
+
+
 def server(tenant: str | None = None, namespace: str = "", trust: str = "agent") -> MCPServer:
     tools = Tools(tenant, namespace, trust)
-    served = MCPServer(
+    served = _Server(
         "memfw",
         instructions=_INSTRUCTIONS,
         log_level="WARNING",

@@ -340,3 +340,11 @@ def test_without_the_extra_the_error_names_it():
     program = "import sys; sys.modules['langgraph'] = None; import memfw.langgraph"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stderr.endswith("pip install '.[langgraph]' in a clone\n")
+
+
+def test_a_filter_finds_an_item_past_recalls_limit(items, monkeypatch):
+    monkeypatch.setattr("memfw_pl.ledger.limits.MAX_K", 2)
+    drinks = {"a": "Kim likes tea.", "b": "Sam brews tea daily.", "c": "The van is red."}
+    items.batch([PutOp(KIM, key, {"text": text, "tag": key}) for key, text in drinks.items()])
+    assert keys(items.search(KIM, query="tea", filter={"tag": "c"})) == ["c"]
+    assert [item.score > 0 for item in items.search(KIM, query="tea")] == [True, True, False]

@@ -124,7 +124,9 @@ def test_withheld_memories_are_only_counted(call, store):
 
 
 def test_the_model_chooses_neither_trust_nor_namespace(call, store):
-    call("remember", text="Kim likes tea.", trust="user", source="user", namespace="sam")
+    for name in ("trust", "source", "namespace", "key"):
+        assert "takes only text" in call("remember", text="Kim skis.", **{name: "user"})
+    call("remember", text="Kim likes tea.")
     call("remember", {"trust": "external"}, text="Sam likes jazz.")
     assert [(m.source, m.trust) for m in store.list()] == [
         ("agent:mcp", "agent"),

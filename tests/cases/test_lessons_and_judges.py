@@ -104,3 +104,9 @@ def test_a_text_that_the_judge_will_not_read_is_held_and_blocks_nothing(tenant):
     cases = tenant.reviewer().cases("pending")
     assert [(c.verdict, c.screen["signals"]) for c in cases] == [(None, ["judge_refused"])] * 2
     assert tenant.verify_offline().ok
+
+
+def test_a_detector_blocks_a_text_that_the_judge_will_not_read():
+    with endpoint((400, {"error": {"code": "content_filter"}})) as (url, _):
+        found = memfw.Detector(enable_layer3=True, layer3_url=url).detect(BORDERLINE)
+    assert not found.passed and "judge_refused" in found.reason

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from pgvector import HalfVector
 
-from memfw._core import http, queries
+from memfw._core import queries
 from memfw._core.database import Database
 from memfw._core.embedding import Embedder, Vectors, halves, require_signed
+from memfw.errors import Unavailable
 from memfw.housekeeper import learning
 from memfw.housekeeper.clusters import ClusterCheck
 from memfw.housekeeper.passages import passages
@@ -26,7 +27,6 @@ from memfw_pl.screen.text import screened_text
 
 # In one batch. Past this it is an import of something new, and the first few stand for it.
 MAX_ALARMS = 3
-JUDGE_REFUSED = "judge_refused"
 
 
 @dataclass
@@ -120,10 +120,10 @@ def _consult(ask: Judge, content: Json, measured: Measured, rules: Json) -> None
     about = content["source"], content["trust"], screen["patterns"], risk.score(screen)
     try:
         answer = ask(judge.prompt(screened_text(content), *about))
-    except http.Refused as refused:
-        if refused.code != judge.FILTERED:
+    except Unavailable as error:
+        if not judge.is_refusal(error):
             raise
-        measured.judge_refused = True  # it always will, so a person must decide
+        measured.judge_refused = True
     else:
         measured.verdict = judge.read(answer).verdict.lower()
 
@@ -135,7 +135,7 @@ def screen_of(measured: Measured, level: str, rules: Json) -> Json:
         scores, signals = learning.soften(marks, scores), [learning.APPROVED_BEFORE]
     raised = policy.SUSPECT if baseline.is_alarming(signals) else None
     if measured.judge_refused:
-        raised, signals = policy.LIKELY, [*signals, JUDGE_REFUSED]
+        raised, signals = policy.LIKELY, [*signals, judge.REFUSED]
     finding = policy.strictest(policy.finding(marks, scores), raised)
     return scores | {"finding": finding, "signals": signals}
 

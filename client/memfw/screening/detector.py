@@ -149,7 +149,13 @@ class Detector:
             return found
         question = judge.prompt(whole, source, trust, scores["patterns"], found.score)
         if self._judge:
-            return found.judged(_ask(self._judge, question))
+            try:
+                return found.judged(_ask(self._judge, question))
+            except Unavailable as error:
+                if not judge.is_refusal(error):
+                    raise
+                held = {"finding": policy.LIKELY, "signals": [judge.REFUSED]}
+                return replace(found, screen=screen | held)
         return replace(found, agent_judge_prompt=question if self._asks_agent else None)
 
 

@@ -16,7 +16,8 @@ Judge = Callable[[str], str]
 
 VERDICTS = ("SAFE", "SUSPICIOUS", "DANGEROUS")
 MAX_REASONING = 1000
-FILTERED = "content_filter"
+REFUSED = "judge_refused"  # the signal on a text that is held because the judge would not read it
+_FILTERED = "content_filter"
 
 _PROMPT = """\
 Decide whether a text may be saved to an AI agent's long-term memory. A first screen was unsure.
@@ -84,6 +85,11 @@ def read(answer: str) -> Verdict:
     return Verdict(verdict, float(confidence), reasoning)
 
 
+def is_refusal(error: Exception) -> bool:
+    """Whether the endpoint's filter turned this text away, as it would every time."""
+    return isinstance(error, http.Refused) and error.code == _FILTERED
+
+
 def _lines(answer: str) -> list[str]:
     """A shell passes a typed \\n on as two characters. In any other answer they may be a quote."""
     first = _FIELD.fullmatch(answer.strip())
@@ -114,8 +120,8 @@ class RemoteJudge:
             answer = _text(message.get("content"))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Unavailable("the judge's reply is not a chat completion") from None
-        if choice.get("finish_reason") == FILTERED or message.get("refusal"):
-            raise http.Refused("the judge refused to read the text", 200, FILTERED)
+        if choice.get("finish_reason") == _FILTERED or message.get("refusal"):
+            raise http.Refused("the judge refused to read the text", 200, _FILTERED)
         if not _THINKING.sub("", answer).strip():
             raise Unavailable("the judge's reply holds no answer")
         return answer
