@@ -4,7 +4,8 @@ import json
 import logging
 import math
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 
 import sqlglot
 from sqlglot import exp
@@ -17,6 +18,8 @@ from memfw_pl.ledger.policy import CLEAN
 Value = str | int | float | bool
 
 FIELDS = ("source", "trust", "label", "session", "key", "at", "metadata")
+# An import keeps 1.10 as text, since it may be a version. As a price, it must still compare.
+PADDED_DECIMAL = r"^-?(0|[1-9][0-9]*)\.[0-9]*0$"
 _OPERATORS = {exp.EQ: "==", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
 _MIRRORED = str.maketrans("<>", "><")
 
@@ -98,7 +101,15 @@ def _compare(field: exp.Expr, operator: str, other: exp.Expr) -> str:
         return " || ".join(f'@ == "{level}"' for level in levels or [""])
     if name == "label" and value not in (CLEAN, *REVIEWS):
         raise InvalidInput(f"where: a label is one of {', '.join((CLEAN, *REVIEWS))}")
-    return f"@ {operator} {_quoted(_instant(str(value)) if name == 'at' else value)}"
+    if name == "at":
+        first, last = map(_quoted, _period(str(value)))
+        if operator == "==":
+            return f"@ >= {first} && @ <= {last}"
+        return f"@ {operator} {first if operator in ('<', '>=') else last}"
+    test = f"@ {operator} {_quoted(value)}"
+    if isinstance(value, str | bool):
+        return test
+    return f"{test} || (@ like_regex {_quoted(PADDED_DECIMAL)} && @.double() {operator} {value})"
 
 
 def _path(field: exp.Expr) -> str:
@@ -153,13 +164,21 @@ def _number(digits: str) -> float:
         return math.nan
 
 
-def _instant(text: str) -> str:
-    """In the one form that the server holds, in which the order of text is that of time."""
+def _period(text: str) -> tuple[str, str]:
+    """The first and last instant of a bare date's day, or one instant twice."""
+    with suppress(ValueError):
+        day = date.fromisoformat(text)
+        return _instant(datetime.combine(day, time.min)), _instant(datetime.combine(day, time.max))
     try:
-        at = datetime.fromisoformat(text)
-        at = at.astimezone(UTC) if at.tzinfo else at
+        at = _instant(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
         raise InvalidInput(f"where: a time looks like '2026-01-31', not {text!r:.40}") from None
+    return at, at
+
+
+def _instant(at: datetime) -> str:
+    """In the one form that the server holds, in which the order of text is that of time."""
+    at = at.astimezone(UTC) if at.tzinfo else at
     return at.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
