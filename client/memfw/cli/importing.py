@@ -24,6 +24,7 @@ from memfw.importing.rows import Dialect
 _ALSO = {
     "present": "Already in the store",
     "retired": "Skipped as retired or superseded",
+    "superseded": "Superseded by a later row with the same key",
     "lowered": "Lowered to the trust that --source and --trust give",
     "pending": "Kept unscreened until `memfw housekeeper` runs",
 }
@@ -46,7 +47,7 @@ def _encoding(name: str) -> str:
     "--text-column", default="text", metavar="NAME", help="The column or key of the text."
 )
 @click.option("--day-first/--month-first", default=None, help="How to read 01/02/2026.")
-@click.option("--encoding", default="utf-8", type=_encoding, metavar="NAME", help="If not UTF-8.")
+@click.option("--encoding", default="utf-8", type=_encoding, metavar="NAME", help="If not Unicode.")
 @options.tenant
 @options.as_json
 def import_files(
@@ -73,6 +74,7 @@ def import_files(
                 # No housekeeper answers, so do not wait for one after every batch.
                 with memfw.connect(tenant=tenant, timeout=0) as hasty:
                     run.write(plan, hasty, show)
+            run.mark_superseded(plan, store)
         counts = plan.counts()
         counts["stored"] += counts["present"]
         _report(plan, counts, as_json)
@@ -105,7 +107,7 @@ def _report(plan: Plan, counts: Counter[str], as_json: bool) -> None:
     for name, meaning in _ALSO.items():
         if counts[name]:
             click.echo(f"{meaning}: {counts[name]:,}")
-    names = ["stored", "held", "refused", *(["pending"] if counts["pending"] else [])]
+    names = ["stored", "held", "refused", *(n for n in ("superseded", "pending") if counts[n])]
     click.echo(", ".join(f"{counts[name]:,} {name}" for name in names))
 
 

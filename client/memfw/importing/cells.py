@@ -1,6 +1,9 @@
 """A spreadsheet's cell as a JSON value, so that a filter can compare it."""
 
 import re
+from decimal import Decimal
+
+from memfw._core.filters import PADDED_DECIMAL
 
 # Not 007, nor more digits than a double keeps.
 _NUMBER = re.compile(
@@ -12,6 +15,8 @@ _TWO_WAYS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 def typed(cell: str, separator: str) -> object:
     """Anything that is not plainly a number or a truth value stays as it was written."""
+    if re.match(PADDED_DECIMAL, cell):
+        return cell
     if _TWO_WAYS.fullmatch(cell):
         # Only a spreadsheet whose decimal mark is the point separates with commas.
         if separator != ",":
@@ -20,5 +25,7 @@ def typed(cell: str, separator: str) -> object:
     found = _NUMBER.fullmatch(cell)
     if not found or (found["gap"] == "." and not found["fraction"]):  # such as a version
         return {"true": True, "false": False}.get(cell.lower(), cell)
-    number = float(f"{found['whole'].replace(found['gap'] or ',', '')}.{found['fraction'] or 0}")
+    digits = f"{found['whole'].replace(found['gap'] or ',', '')}.{found['fraction'] or 0}"
+    if Decimal(repr(number := float(digits))) != Decimal(digits):
+        return cell
     return int(number) if number.is_integer() and abs(number) < 1e15 else number

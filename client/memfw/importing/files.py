@@ -1,10 +1,14 @@
 """Finds files, and reads each with the reader for its kind."""
 
+import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+
+import webencodings
 
 from memfw.errors import InvalidInput
 from memfw.importing import fields, jsonl, markdown, plain, tables
@@ -53,7 +57,7 @@ def read(path: Path, dialect: Dialect) -> Rows:
     format = dialect.format or _FORMATS.get(path.suffix.lower())
     dated = _day_of(path) if format in ("markdown", "text", "lines") else {}
     try:
-        with path.open(encoding=dialect.encoding) as file:
+        with path.open("rb") as raw, _decoded(raw, dialect.encoding) as file:
             if format is None:
                 raise InvalidInput(f"not a known kind of file: give --format {'|'.join(READERS)}")
             for row in READERS[format](lines(file), dialect):
@@ -61,10 +65,16 @@ def read(path: Path, dialect: Dialect) -> Rows:
     except UnicodeError:
         raise InvalidInput(
             f"it is not {dialect.encoding} text: save it as UTF-8, or name its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16"
+            "such as --encoding cp1252"
         ) from None
     except OSError as error:
         raise InvalidInput(error.strerror or str(error)) from None
+
+
+def _decoded(raw: io.BufferedReader, encoding: str) -> io.TextIOWrapper:
+    """A byte-order mark overrules `encoding`."""
+    _, found = webencodings.decode(raw.peek(), webencodings.Encoding("", codecs.lookup(encoding)))
+    return io.TextIOWrapper(raw, found.codec_info.name)
 
 
 def _writes(row: Row, defaults: Json, dialect: Dialect) -> list[Row | Refusal]:

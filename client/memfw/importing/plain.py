@@ -1,28 +1,60 @@
 """Plain text."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
 
-from memfw.importing.rows import MAX_LINE, Dialect, Lines, Refusal, Row, Rows
+from memfw.importing import tables
+from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows, folded
 
-_SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)]?$")
+_SENTENCE_END = re.compile(r"[.!?。！？।؟][\"'”’)]?$")
+_BULLET = re.compile(r"[-*•]\s|\d{1,2}[.)]\s")
+_FULL_LINE = 60  # characters: an editor may have wrapped a line this long
 
 
 def read(lines: Lines, dialect: Dialect) -> Rows:
+    head = list(islice(lines, tables.HEAD))
+    reader = tables.read if _is_table(head, dialect.text_column) else _read_prose
+    return reader(chain(head, lines), dialect)
+
+
+def _is_table(head: list[Line | Refusal], text_column: str) -> bool:
+    """Excel saves a sheet as .txt, with tabs between its cells."""
+    rows = [line[1].lstrip().split("\t") for line in head if line[1].strip()]
+    wide = [row for row in rows if len(row) > 1]
+    has_header = any(folded(text_column) == folded(cell.strip('"')) for row in wide for cell in row)
+    return has_header or (len(wide) == len(rows) > 1 and not _BULLET.match(f"{wide[0][0]} "))
+
+
+def _read_prose(lines: Lines, dialect: Dialect) -> Rows:
     """A memory ends with a line that ends a sentence, so that adding lines does not change it."""
-    start, size = 0, 0
-    held: list[str] = []
-    for line in lines:
+    size = 0
+    held: list[Line] = []
+    for line in chain(lines, [(0, "")]):
         text = "" if isinstance(line, Refusal) else line[1].strip()
         if text:
-            start, size = (start, size + len(text)) if held else (line[0], len(text))
-            held.append(text)
+            held.append((line[0], text))
+            size += len(text)
         if held and (not text or size > MAX_LINE or _SENTENCE_END.search(text[-2:])):
-            yield Row(start, {dialect.text_column: "\n".join(held)})
-            held = []
+            for item in _items(held):
+                yield Row(item[0][0], {dialect.text_column: "\n".join(part for _, part in item)})
+            held, size = [], 0
         if isinstance(line, Refusal):
             yield line
-    if held:
-        yield Row(start, {dialect.text_column: "\n".join(held)})
+
+
+def _items(block: list[Line]) -> Iterator[list[Line]]:
+    """The lines of one wrapped sentence together, and those of a list apart."""
+    all_capitals = len(block) > 2 and all(text[0].isupper() for _, text in block)
+    is_sentence = _SENTENCE_END.search(block[-1][1][-2:]) and not all_capitals
+    item = block[:1]
+    for (_, before), line in pairwise(block):
+        runs_on = before.endswith(",") or (len(before) >= _FULL_LINE and line[1][0].islower())
+        if _BULLET.match(line[1]) or not (is_sentence or runs_on):
+            yield item
+            item = []
+        item.append(line)
+    yield item
 
 
 def read_lines(lines: Lines, dialect: Dialect) -> Rows:

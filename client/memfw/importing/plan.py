@@ -23,7 +23,7 @@ _SCHEMA = """
         place INTEGER PRIMARY KEY, file TEXT, line INT, write TEXT, digest BLOB, slot TEXT,
         lowered INT, fate TEXT NOT NULL, id TEXT, reason TEXT);
     CREATE INDEX equal ON rows (digest, place);
-    CREATE INDEX rivals ON rows (slot, fate, place) WHERE slot IS NOT NULL;
+    CREATE INDEX same_key ON rows (slot, fate, place) WHERE slot IS NOT NULL;
 """
 # A file that has grown from A, B to A, B, A under one key, while B is current, goes back to A.
 _REVERT = """
@@ -39,6 +39,11 @@ _OVERTAKE = """
         SELECT 1 FROM rows later
         WHERE later.slot = rows.slot AND later.fate IN ('present', 'retired')
           AND later.place > rows.place)
+"""
+_REWRITTEN = """
+    SELECT place, id FROM rows WHERE fate IN ('stored', 'present') AND EXISTS (
+        SELECT 1 FROM rows later
+        WHERE later.slot = rows.slot AND later.fate = 'stored' AND later.place > rows.place)
 """
 
 
@@ -118,6 +123,10 @@ class Plan:
     def settle(self, place: int, fate: str, id: str | None, reason: str | None = None) -> None:
         query = "UPDATE rows SET fate = ?, id = ?, reason = ? WHERE place = ?"
         self._db.execute(query, (fate, id, reason, place))
+
+    def rewritten(self) -> list[tuple[int, str]]:
+        """The place and id of each stored row under whose key a later row was just written."""
+        return self._db.execute(_REWRITTEN).fetchall()
 
     def counts(self) -> Counter[str]:
         """Rows by fate, and how many claimed more trust than they were given."""

@@ -59,6 +59,13 @@ def write(
     return done == total
 
 
+def mark_superseded(plan: Plan, store: Store) -> None:
+    """The store decides, since a less trusted row supersedes nothing."""
+    for place, memory in plan.rewritten():
+        if store.get(memory).status == "retired":
+            plan.settle(place, "superseded", memory)
+
+
 def _add(plan: Plan, path: Path, row: Row | Refusal, authority: Authority) -> None:
     if isinstance(row, Refusal):
         plan.leave_out(path, row.line, "refused", row.reason)

@@ -13,13 +13,13 @@ from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, R
 from memfw_pl.ledger.encoding import Json
 
 _SEPARATORS = ",;\t|"
-_HEAD = 30  # lines, among which the header is
+HEAD = 30  # lines, among which the header is
 _DECLARED = re.compile(r'"?sep=([^"\w ])"?[,;\t]*', re.IGNORECASE)
 
 
 def read(lines: Lines, dialect: Dialect) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    head = list(islice(lines, _HEAD))
+    head = list(islice(lines, HEAD))
     readable = [line for line in head if not isinstance(line, Refusal) and line[1].strip()]
     if not readable:
         yield from (line for line in chain(head, lines) if isinstance(line, Refusal))
@@ -45,8 +45,8 @@ def _find_header(head: list[Line], text_column: str) -> tuple[int, str]:
             if folded(text_column) in map(folded, cells):
                 return number, separator
     raise InvalidInput(
-        f"no header in the first {_HEAD} lines has a column {text_column!r}: "
-        "add one, or name the text's column with --text-column"
+        f"no header in the first {HEAD} lines has a column {text_column!r}: "
+        "add one, name the text's column with --text-column, or give --format lines"
     )
 
 
