@@ -8,6 +8,7 @@ from typing import Self
 
 from nacl.signing import SigningKey
 
+from memfw._core.dsn import parse_dsn
 from memfw._core.paths import write_private
 from memfw.errors import Denied, InvalidInput
 from memfw_pl.ledger.encoding import fits, is_hash, list_of, of_type, one_of
@@ -15,6 +16,7 @@ from memfw_pl.ledger.tenant import Key
 
 PRINCIPALS = ("app", "housekeeper", "reviewer", "owner")
 
+_INLINE = "the JSON given as credentials"
 _FILE = {
     "tenant": of_type(str),
     "principal": one_of(*PRINCIPALS),
@@ -23,6 +25,10 @@ _FILE = {
     "root_key": is_hash,
     "keys": list_of(is_hash),
 }
+
+
+def is_json(credentials: str) -> bool:
+    return credentials.lstrip().startswith("{")
 
 
 class Signer:
@@ -39,7 +45,7 @@ class Signer:
 
 @dataclass(frozen=True)
 class Credentials:
-    path: Path
+    path: Path | None  # None if the JSON itself was given
     tenant: str
     principal: str
     dsn: str = field(repr=False)
@@ -50,40 +56,58 @@ class Credentials:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            fields = json.loads(path.read_bytes())
+            return cls.parse(path.read_bytes(), path)
         except OSError as error:
             raise Denied(f"cannot read the credentials in {path}: {error.strerror}") from error
-        except ValueError:
+
+    @classmethod
+    def parse(cls, content: str | bytes, path: Path | None = None) -> Self:
+        try:
+            fields = json.loads(content)
+        except (ValueError, RecursionError):
             fields = None
         if not fits(fields, _FILE):
-            raise InvalidInput(f"{path} is not a credentials file from `memfw tenant create`")
+            raise InvalidInput(
+                f"{path or _INLINE} is not a credentials file from `memfw tenant create`"
+            )
+        parse_dsn(fields["dsn"])
         return cls(path, **fields)
+
+    @property
+    def origin(self) -> str:
+        return str(self.path or _INLINE)
 
     def save(self) -> None:
         fields = {name: value for name, value in asdict(self).items() if name in _FILE}
-        write_private(self.path, json.dumps(fields, indent=2) + "\n")
+        write_private(self._file(), json.dumps(fields, indent=2) + "\n")
 
     def add_key(self, signer: Signer) -> None:
-        stored = self.load(self.path)
+        stored = self.load(self._file())
         replace(stored, keys=[*stored.keys, signer.seed]).save()
+
+    def _file(self) -> Path:
+        if self.path is None:
+            raise Denied(f"a new key cannot be kept in {_INLINE}: name a credentials file instead")
+        return self.path
 
 
 class Keyring:
     """The signing keys in a credentials file, which a rotation may add to at any time."""
 
     def __init__(self, credentials: Credentials) -> None:
-        self._path = credentials.path
+        self._path, self._origin = credentials.path, credentials.origin
         self._signers = self._index(credentials)
 
     def pick(self, wanted: Iterable[Key], role: str) -> tuple[Key, Signer]:
         """The newest of `wanted` whose private half is here."""
         newest_first = sorted(wanted, key=lambda key: -key.epoch)
-        if newest_first and newest_first[0].public not in self._signers and self._path.exists():
+        lacking = newest_first and newest_first[0].public not in self._signers
+        if lacking and self._path and self._path.exists():
             self._signers = self._index(Credentials.load(self._path))
         for key in newest_first:
             if key.public in self._signers:
                 return key, self._signers[key.public]
-        raise Denied(f"{self._path} holds no {role} key that is in force")
+        raise Denied(f"{self._origin} holds no {role} key that is in force")
 
     @staticmethod
     def _index(credentials: Credentials) -> dict[str, Signer]:

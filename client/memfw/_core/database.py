@@ -17,6 +17,7 @@ from psycopg.types import TypeInfo
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from memfw._core import queries
+from memfw._core.dsn import parse_dsn
 from memfw._core.version import require_version
 from memfw.errors import Denied, Error, InvalidInput, NotFound, Tampered, Unavailable
 from memfw_pl import VERSION
@@ -79,6 +80,7 @@ def _translate(error: psycopg.Error) -> Error:
 
 
 def open_connection(dsn: str) -> Connection:
+    parse_dsn(dsn)
     with translated():
         return Connection.connect(dsn, **_OPTIONS)
 

@@ -20,7 +20,7 @@ from memfw.tenancy.discovery import Profile
 
 
 @click.command()
-@click.argument("credentials", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.argument("credentials", nargs=-1, type=Path)
 @click.option("--login", metavar="DSN", help="One login that serves all these tenants.")
 @click.option(
     "--connections",
@@ -33,7 +33,7 @@ from memfw.tenancy.discovery import Profile
 @click.option("--once", is_flag=True, help="Settle what is waiting, then exit.")
 @options.tenant
 def housekeeper(
-    credentials: tuple[Path, ...],
+    credentials: tuple[Path | None, ...],
     login: str | None,
     connections: int,
     once: bool,
@@ -49,12 +49,12 @@ def housekeeper(
         credentials = tuple(profile.first("housekeeper").path for profile in profiles)
     shared = functools.cache(lambda: Database(lambda: str(login), size=2))
 
-    def open_one(path: Path) -> Housekeeper:
+    def open_one(path: Path | None) -> Housekeeper:
         return open_housekeeper(Profile(credentials=path), shared() if login else None)
 
     def tenants() -> Iterator[tuple[str, Opener]]:
         for path in credentials or _under_home():
-            yield str(path), functools.partial(open_one, path)
+            yield str(path or "MEMFW_CREDENTIALS"), functools.partial(open_one, path)
 
     if once:
         click.echo(f"Settled {sum(_drain(opener) for _, opener in tenants()):,} requests.")

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from memfw._core import paths
+from memfw._core.credentials import is_json
 from memfw.errors import InvalidInput
 from memfw.openclaw import config, json5, soul
 
@@ -130,6 +131,8 @@ def carry_out(plan: Plan) -> None:
 
 
 def _command() -> dict[str, object]:
+    if is_json(os.environ.get("MEMFW_CREDENTIALS", "")):
+        raise InvalidInput("the plugin needs MEMFW_CREDENTIALS to name a file, not to hold JSON")
     environment = {name: os.environ.get(name) for name in _NAMES}
     environment |= {name: str(place) for name in _PLACES if (place := _named(name))}
     environment["MEMFW_HOME"] = str(paths.home())

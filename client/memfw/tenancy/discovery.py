@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
 from memfw._core import queries, settings
-from memfw._core.credentials import PRINCIPALS, Credentials
+from memfw._core.credentials import PRINCIPALS, Credentials, is_json
 from memfw._core.database import Database, open_connection, translated, value
+from memfw._core.dsn import parse_dsn
 from memfw._core.embedding import Embedder
 from memfw._core.paths import locked, private_folder
 from memfw._core.version import OutdatedExtension
@@ -22,7 +23,7 @@ Place = str | os.PathLike[str]
 
 
 class Profile:
-    """`credentials` is one principal's file, or a folder with those of several."""
+    """`credentials` is one principal's file or its JSON, or a folder with several files."""
 
     def __init__(
         self,
@@ -42,17 +43,19 @@ class Profile:
         given = credentials or os.environ.get("MEMFW_CREDENTIALS")
         if tenant is not None:
             provisioning.check_name(tenant)
-        try:
-            self.place = Path(given).absolute() if given else self._folder_of(tenant)
-            folder = self.place.is_dir()
-            paths = [self.place / f"{who}.json" for who in PRINCIPALS] if folder else [self.place]
-            readable = [path for path in paths if not folder or os.access(path, os.R_OK)]
-        except OSError as error:
-            raise Unavailable(f"cannot use {error.filename}: {error.strerror}") from error
-        self.files = {file.principal: file for file in map(Credentials.load, readable)}
+        if isinstance(given, str) and is_json(given):
+            found = [Credentials.parse(given)]
+            self.place = found[0].origin
+        else:
+            try:
+                place = _path(given) if given else self._folder_of(tenant)
+                self.place, found = str(place), _load(place)
+            except OSError as error:
+                raise Unavailable(f"cannot use {error.filename}: {error.strerror}") from error
+        self.files = {file.principal: file for file in found}
         for file in self.files.values():
             if tenant not in (None, file.tenant):
-                raise Denied(f"{file.path} is for tenant {file.tenant}, not {tenant}")
+                raise Denied(f"{file.origin} is for tenant {file.tenant}, not {tenant}")
 
     def first(self, *principals: str) -> Credentials:
         """The credentials of the first of these principals that is here."""
@@ -67,11 +70,10 @@ class Profile:
     def dsn(self, credentials: Credentials) -> Callable[[], str]:
         """A given DSN says where the server is. The application also logs in with it, if it can."""
         if self._dsn:
-            with translated():
-                given = conninfo_to_dict(self._dsn)
+            given = parse_dsn(self._dsn)
             if credentials.principal == "app" and "user" in given:
                 return lambda: make_conninfo("", **given)
-            own = conninfo_to_dict(credentials.dsn)
+            own = parse_dsn(credentials.dsn)
             login = {name: own[name] for name in ("user", "password") if name in own}
             return lambda: make_conninfo("", **given | login)
         if credentials.embedded:
@@ -111,6 +113,27 @@ class Profile:
                     print(f"memfw: creating a store in {self._home.folder}", file=sys.stderr)
                 create_tenant(DEFAULT_TENANT, embedder=self.embedder)
         return folder
+
+
+def _path(given: Place) -> Path:
+    """What names no file may be a secret in the wrong place, which no error must quote."""
+    path = Path(given)
+    if os.access(path, os.F_OK):
+        return path.absolute()
+    in_a_folder = path.parent != Path() and os.access(path.parent, os.F_OK)
+    if (in_a_folder or path.suffix == ".json") and not set(str(path)) & set('{"=@'):
+        return path.absolute()
+    raise Denied(
+        "cannot read the credentials: MEMFW_CREDENTIALS, or the argument, must be "
+        "a file from `memfw tenant create`, its folder, or its JSON with no quotes around it"
+    )
+
+
+def _load(place: Path) -> list[Credentials]:
+    if not place.is_dir():
+        return [Credentials.load(place)]
+    paths = (place / f"{who}.json" for who in PRINCIPALS)
+    return [Credentials.load(path) for path in paths if os.access(path, os.R_OK)]
 
 
 def store_exists() -> bool:

@@ -18,6 +18,7 @@ from memfw._core.database import (
     translated,
     value,
 )
+from memfw._core.dsn import SECRETS, parse_dsn
 from memfw._core.orders import next_order, signed_order
 from memfw._core.paths import locked, private_folder
 from memfw.errors import Denied, InvalidInput, Unavailable
@@ -30,7 +31,9 @@ from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.screen.defaults import default_policy
 
 # A superuser's own secrets must not end up in the files of other principals.
-_SHARED_OPTIONS = ("host", "hostaddr", "port", "dbname", "sslmode", "sslrootcert")
+_PERSONAL = {*SECRETS, "user", "passfile", "service", "sslcert", "sslkey", "sslkeylogfile"}
+# The files go to machines that lack this one's PGHOST, service file and the like.
+_INHERITED = ("host", "port", "sslmode", "sslrootcert")
 
 
 def check_name(tenant: object) -> str:
@@ -61,10 +64,9 @@ def create(
             if not (owner.exists() and Credentials.load(owner).root_key == root_key):
                 raise InvalidInput(f"tenant {tenant} already exists in this database")
         else:
-            given = conninfo_to_dict(connection.info.dsn) | {"dbname": connection.info.dbname}
-            address = {} if embedded else {k: given[k] for k in _SHARED_OPTIONS if k in given}
+            address = "" if embedded else _address(admin_dsn, connection)
             prefix = _login_prefix(connection, tenant)
-            files = _stage(staging, tenant, prefix, make_conninfo("", **address), embedded)
+            files = _stage(staging, tenant, prefix, address, embedded)
             # The agent that shares an embedded store's account may as well be its judge.
             rules = default_policy(embedder, judges=[f"{prefix}_app"] if embedded else [])
             rules = settings.as_policy(settings.load(), rules)
@@ -85,6 +87,15 @@ def restore_logins(admin_dsn: str, files: Iterable[Credentials]) -> int:
                 connection.execute(queries.ADD_LOGIN, list(row.values()))
                 made += 1
     return made
+
+
+def _address(admin_dsn: str, connection: Connection) -> str:
+    """The DSN as it was given. The connection knows only the one address that answered."""
+    used = connection.info.get_parameters()
+    names = _INHERITED if "host" in used else (*_INHERITED, "hostaddr")
+    options = {name: used[name] for name in names if name in used} | parse_dsn(admin_dsn)
+    shared = {name: given for name, given in options.items() if name not in _PERSONAL}
+    return make_conninfo("", **shared | {"dbname": connection.info.dbname})
 
 
 def _require_extension(connection: Connection) -> None:
