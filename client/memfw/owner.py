@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from psycopg.types.json import Jsonb
 
 from memfw._core import queries, settings, validation
-from memfw._core.client import Client
+from memfw._core.client import Client, logger
 from memfw._core.credentials import Credentials, Keyring, Signer
 from memfw._core.database import Database, translated, value
 from memfw._core.housekeeping import LocalHousekeeper
@@ -19,6 +19,7 @@ from memfw_pl.ledger.tenant import Key, Tenant
 
 # Which principal holds each role's private key.
 HOLDERS = {"root": "owner", "housekeeper": "housekeeper", "receipt": "app"}
+_MOST_NAMED = 50
 
 
 class Owner(Client):
@@ -102,22 +103,65 @@ class Owner(Client):
         self._order(tenant, "restore", reason, key=key, size=log["size"], root=log["root"])
         return int(log["size"])
 
-    def erase(self, ids: Iterable[Id]) -> int:
-        """Remove these memories' content for good, and say how many had any."""
-        wanted = list(dict.fromkeys(map(validation.memory_id, validation.several("ids", ids))))
+    def erase(self, ids: Iterable[Id], cascade: bool | None = None) -> int:
+        """Remove these memories' content for good, and say how many had any.
+
+        If they have `remnants`, `cascade` must say whether those go too.
+        """
+        wanted = _ids(ids)
         # A refused write is no memory, but its request holds its text.
         refused = self._database.value(queries.REFUSED, wanted, self.tenant)
         memories = self._get([memory for memory in wanted if memory not in refused])
-        return self._erase(refused + [str(m.id) for m in memories if m.status != "erased"])
+        kept = refused + [str(m.id) for m in memories if m.status != "erased"]
+        return self._erase(kept + self._cascade(wanted, cascade))
 
-    def erase_namespace(self, namespace: str) -> int:
-        """Erase every memory of a namespace, whatever its status, and say how many."""
-        return self._erase(self.members(namespace))
+    def erase_namespace(
+        self, namespace: str, recursive: bool = False, cascade: bool | None = None
+    ) -> int:
+        """Erase every memory of a namespace, whatever its status, and say how many.
 
-    def members(self, namespace: str) -> list[str]:
-        """The ids that `erase_namespace` would erase."""
+        If there are namespaces beneath it, it takes `recursive` and erases those too.
+        """
+        members = self.members(namespace, recursive)
+        if not recursive and (beneath := self._beneath(namespace)):
+            raise InvalidInput(
+                f"nothing was erased, since there are memories beneath {namespace!r}, in "
+                f"{_listed(list(map(repr, beneath)))}: "
+                "add --recursive (recursive=True) to erase them too"
+            )
+        return self._erase(members + self._cascade(members, cascade))
+
+    def members(self, namespace: str, recursive: bool = False) -> list[str]:
+        """The ids of a namespace's memories that have content, whatever their status."""
         validation.string("namespace", namespace)
-        return list(self._database.value(queries.MEMBERS, namespace, self.tenant))
+        if not isinstance(recursive, bool):
+            raise InvalidInput(f"recursive must be True or False, not {recursive!r:.40}")
+        names = [namespace, *(self._beneath(namespace) if recursive else [])]
+        return [row["id"] for row in self._database.rows(queries.MEMBERS, names, self.tenant)]
+
+    def remnants(self, ids: Iterable[Id]) -> dict[str, str]:
+        """What erasing these would leave, by id: each `earlier value` or `derived` memory."""
+        rows = self._database.rows(queries.REMNANTS, _ids(ids), self.tenant)
+        return {row["id"]: row["reason"] for row in rows}
+
+    def _beneath(self, namespace: str) -> list[str]:
+        return list(self._database.value(queries.BENEATH, namespace, self.tenant))
+
+    def _cascade(self, ids: list[str], cascade: bool | None) -> list[str]:
+        """The remnants that are to go too."""
+        if not isinstance(cascade, bool | None):
+            raise InvalidInput(f"cascade must be True, False or None, not {cascade!r:.40}")
+        remnants = self.remnants(ids)
+        if cascade or not remnants:
+            return list(remnants)
+        named = _listed([f"{memory} ({reason})" for memory, reason in remnants.items()])
+        if cascade is None:
+            raise InvalidInput(
+                f"nothing was erased, since the same data may also be in {named}: add --cascade "
+                "(cascade=True) to erase these too, or --no-cascade (cascade=False) to keep them"
+            )
+        logger.warning("kept, and may hold the same data: %s", named)
+        return []
 
     def _set_policy(self, change: Callable[[Json], Json]) -> None:
         tenant = self._chain()
@@ -154,6 +198,15 @@ class Owner(Client):
         self._require_settled(
             self._database.value(queries.SUBMIT_ORDERS, note, Jsonb(signed)) or []
         )
+
+
+def _ids(ids: Iterable[Id]) -> list[str]:
+    return list(dict.fromkeys(map(validation.memory_id, validation.several("ids", ids))))
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _require_obeyed(obeyed: bool) -> None:

@@ -74,7 +74,9 @@ REFUSED = """
     SELECT ARRAY(SELECT id::text FROM memfw.unsettled(%s::uuid[], %s) WHERE refusal IS NOT NULL)
 """
 LOG = "SELECT memfw.log(%s)"
-MEMBERS = "SELECT memfw.members(%s, %s)::text[]"
+MEMBERS = "SELECT id::text FROM unnest(%s::text[]) name, unnest(memfw.members(name, %s)) id"
+BENEATH = "SELECT memfw.beneath(%s, %s)"
+REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 
 # The housekeeper
 

@@ -88,20 +88,38 @@ def revoke(role: str, epoch: int, tenant: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("--namespace", "-n", help="Erase every memory of this namespace.")
+@click.option("--recursive", is_flag=True, help="Also the namespaces beneath it, after . / or :")
+@click.option(
+    "--cascade/--no-cascade",
+    default=None,
+    help="Erase, or keep, earlier values under their keys and memories derived from them.",
+)
 @click.option("--yes", is_flag=True, help="Confirm. It cannot be undone.")
 @options.tenant
 @options.as_json
 def erase(
-    ids: tuple[str, ...], namespace: str | None, yes: bool, tenant: str | None, as_json: bool
+    ids: tuple[str, ...],
+    namespace: str | None,
+    recursive: bool,
+    cascade: bool | None,
+    yes: bool,
+    tenant: str | None,
+    as_json: bool,
 ) -> None:
     """Remove memories' content for good. A signed entry stays, and backups are not touched."""
     if bool(ids) == (namespace is not None):
         raise click.UsageError("give either ids or --namespace")
+    if recursive and namespace is None:
+        raise click.UsageError("--recursive goes with --namespace")
     with connect_owner(tenant=tenant) as owner:
         if not yes:
-            count = len(set(ids) if namespace is None else owner.members(namespace))
+            named = set(ids if namespace is None else owner.members(namespace, recursive))
+            count = len(named) + (len(owner.remnants(named)) if cascade else 0)
             raise InvalidInput(f"this cannot be undone: add --yes to erase {_memories(count)}")
-        erased = owner.erase(ids) if namespace is None else owner.erase_namespace(namespace)
+        if namespace is None:
+            erased = owner.erase(ids, cascade)
+        else:
+            erased = owner.erase_namespace(namespace, recursive, cascade)
     if as_json:
         emit({"erased": erased})
     else:

@@ -1,0 +1,50 @@
+-- What the owner must know before an erasure. The order itself goes through memfw.submit_order.
+
+-- A waiting or refused write holds its text too. It comes after every settled one.
+CREATE FUNCTION memfw._kept(name text)
+RETURNS TABLE (memory uuid, namespace text, key text, source text, derived_from uuid[], place bigint[]) STABLE LANGUAGE sql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT c.memory, c.namespace, c.key, c.source, c.derived_from, ARRAY[0, c.written]
+    FROM memfw.contents c WHERE c.tenant = name
+    UNION ALL
+    SELECT r.memory, r.body ->> 'namespace', r.body ->> 'key', r.body ->> 'source',
+        ARRAY(SELECT jsonb_array_elements_text(r.body -> 'derived_from')::uuid), ARRAY[1, r.number]
+    FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write'
+$$;
+
+CREATE FUNCTION memfw.remnants(ids uuid[], tenant text DEFAULT NULL)
+RETURNS TABLE (id uuid, reason text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer}');
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+    edges AS MATERIALIZED (
+        SELECT unnest(k.derived_from) AS origin, k.memory, 'derived' AS why FROM kept k
+        UNION ALL
+        SELECT k.memory, lag(k.memory) OVER (PARTITION BY k.namespace, k.key ORDER BY k.place), 'earlier value'
+        FROM kept k WHERE k.key IS NOT NULL),
+    reached AS (
+        SELECT unnest(ids) AS memory, NULL::text AS why
+        UNION
+        SELECT e.memory, e.why FROM reached r JOIN edges e ON e.origin = r.memory WHERE e.memory IS NOT NULL)
+    SELECT r.memory, min(r.why) FROM reached r GROUP BY r.memory HAVING every(r.why IS NOT NULL) ORDER BY 2, 1;
+END $$;
+COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: earlier values under their keys and what derives from them, and so on';
+GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer;
+
+CREATE FUNCTION memfw.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer}');
+    stem text := regexp_replace(namespace, '[./:]$', '');
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT k.namespace FROM memfw._kept(name) k
+        WHERE k.namespace <> namespace AND left(k.namespace, length(stem) + 1) IN (stem || '.', stem || '/', stem || ':')
+        ORDER BY 1);
+END $$;
+COMMENT ON FUNCTION memfw.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
+GRANT EXECUTE ON FUNCTION memfw.beneath TO memfw_reviewer;
