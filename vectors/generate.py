@@ -42,6 +42,24 @@ def mixed():
     return ledger
 
 
+def fallen(format=2):
+    """The small log's memory, superseded in format 1 by one that is then quarantined."""
+    ledger = small()
+    ledger.supersede(MEMORY, ledger.remember())
+    ledger.format = format
+    ledger.review(memory_id(1), LIKELY)
+    return ledger
+
+
+def outcomes_across_formats(last):
+    ledger = small()
+    for outcome, weight in ((1, 1165), (1, 1413), (-1, 1413)):
+        ledger.outcome(MEMORY, outcome, weight)
+    ledger.format = 2
+    ledger.outcome(MEMORY, -1, last)
+    return ledger
+
+
 def vector(lines, reason, index=None, memory=None, root="root", **inputs):
     receipt = inputs.get("receipt")
     return {
@@ -69,7 +87,10 @@ def valid():
 
 @case
 def valid_format_2():
-    return vector(every_kind().export(), None)
+    ledger = every_kind()
+    ledger.review(MEMORY, LIKELY)
+    ledger.reinstate(memory_id(1), MEMORY)
+    return vector(ledger.export(), None)
 
 
 @case
@@ -77,6 +98,38 @@ def valid_mixed_formats():
     earlier = small()
     receipt = earlier.receipt([earlier.hit(MEMORY)])
     return vector(mixed().export(), None, checkpoint=earlier.checkpoint(), receipt=receipt)
+
+
+@case
+def valid_outcomes_across_formats():
+    return vector(outcomes_across_formats(1157).export(), None)
+
+
+@case
+def weight_by_the_rule_of_format_1():
+    return vector(outcomes_across_formats(1413).export(), "bad_transition", 8, MEMORY)
+
+
+@case
+def valid_reinstatement():
+    ledger = fallen()
+    ledger.reinstate(MEMORY, memory_id(1))
+    return vector(ledger.export(), None)
+
+
+@case
+def reinstated_in_format_1():
+    ledger = fallen(format=1)
+    ledger.reinstate(MEMORY, memory_id(1))
+    return vector(ledger.export(), "bad_transition", 9, MEMORY)
+
+
+@case
+def reinstated_though_retired():
+    ledger = fallen()
+    ledger.retire(MEMORY)
+    ledger.reinstate(MEMORY, memory_id(1))
+    return vector(ledger.export(), "bad_transition", 10, MEMORY)
 
 
 @case

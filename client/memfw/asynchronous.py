@@ -54,6 +54,7 @@ class AsyncStore:
     outcome = _mirror(Store.outcome)
     outcome_many = _mirror(Store.outcome_many)
     get = _mirror(Store.get)
+    is_in = _mirror(Store.is_in)
     namespaces = _mirror(Store.namespaces)
     history = _mirror(Store.history)
     retire = _mirror(Store.retire)

@@ -68,6 +68,9 @@ class WriteHeld(Error, UserWarning):
     def __str__(self) -> str:
         return f"the write is {self.reason}, so any earlier value stays (memory {self.id})"
 
+    def __repr__(self) -> str:
+        return f"WriteHeld({str(self)!r})"
+
 
 class MemfwStore(BaseStore):
     """Every write has this `source` and `trust`. The caller closes `store`.
@@ -153,7 +156,7 @@ class MemfwStore(BaseStore):
                 continue
             # The value goes last, so that an outranked one never shows.
             retired = [self._store.retire(memory.id) for memory in reversed(current)]
-            if retired and retired[-1].status == "stored":
+            if retired and retired[-1].status == "pending":
                 held.append(WriteHeld(op.namespace, op.key, current[0].id, "pending"))
             markers.append(self._address(op) | {"text": "(deleted)"})
         # An application cannot list held writes, so it cannot retire them. One that is released

@@ -121,8 +121,8 @@ class Tools:
     def _own(self, store: "memfw.Store", id: str) -> "memfw.Memory":
         # An altered memory cannot show whose it is.
         with suppress(memfw.NotFound, memfw.Tampered):
-            if (memory := store.get(id)).namespace == self._namespace:
-                return memory
+            if store.is_in(id, self._namespace):
+                return store.get(id)
         raise memfw.NotFound(f"there is no memory {validation.memory_id(id)}")
 
 

@@ -1,7 +1,7 @@
 """What the client returns."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 from uuid import UUID
@@ -21,7 +21,7 @@ _PREFACE = (
 
 @dataclass(frozen=True)
 class Memory:
-    """`text` and `metadata` are None while they are pending, quarantined or erased."""
+    """Its writer's strings are None until it is screened, and once quarantined or erased."""
 
     id: UUID
     text: str | None
@@ -37,12 +37,14 @@ class Memory:
     filed: datetime | None
     metadata: dict[str, Any] | None
     derived_from: tuple[UUID, ...]
+    outranked_by: UUID | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, summary: Json, **more: Any) -> Self:
         times = {n: summary[n] and datetime.fromisoformat(summary[n]) for n in ("at", "filed")}
         ids = {"id": UUID(summary["id"]), "derived_from": tuple(map(UUID, summary["derived_from"]))}
-        fields: Json = summary | times | ids | more
+        above = summary["outranked_by"] and UUID(summary["outranked_by"])
+        fields: Json = summary | times | ids | {"outranked_by": above} | more
         return cls(**fields)
 
 

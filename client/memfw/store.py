@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from pgvector import Vector
-from psycopg.errors import DeadlockDetected
+from psycopg.errors import DeadlockDetected, OperationalError
 
 from memfw._core import queries, receipt, validation
 from memfw._core.client import Client, logger
@@ -17,12 +18,14 @@ from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.validation import Id
-from memfw.errors import Denied
+from memfw.errors import Denied, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
 from memfw.screening import judge, risk
 from memfw_pl.ledger import limits, records
+from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.labels import QUARANTINED
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
@@ -114,14 +117,38 @@ class Store(Client):
         signed = receipt.sign(self._keyring, tenant, asked, answer, leaves, withheld)
         return Recall(hits, withheld, signed)
 
-    def outcome(self, id: Id, outcome: int) -> Memory:
-        """Report that a memory helped (+1) or misled (-1), which moves its weight."""
-        return self.outcome_many([(id, outcome)])[0]
+    def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:
+        """Report that a memory helped (+1, "good") or misled (-1, "bad"), which moves its weight.
 
-    def outcome_many(self, outcomes: Iterable[tuple[Id, int]]) -> Memories:
-        """`outcome` for each (id, outcome), in order. If one is invalid, none counts."""
-        rows = validation.outcomes(outcomes)
-        return self._submit(queries.OUTCOMES, rows, [row["id"] for row in rows])
+        Of the outcomes for one memory with the same `once` token, only the first counts.
+        """
+        return self.outcome_many([(id, outcome)], once)[0]
+
+    def outcome_many(
+        self, outcomes: Iterable[tuple[Id, int | str]], once: str | None = None
+    ) -> Memories:
+        """`outcome` for each (id, outcome), in order. If one is invalid or altered, none counts."""
+        rows = validation.outcomes(outcomes, once)
+        ids = [row["id"] for row in rows]
+        if len(ids) > 1:
+            self._find(ids)  # the housekeeper would refuse an altered one and apply the rest
+        try:
+            return self._submit(queries.OUTCOMES, rows, ids)
+        except Unavailable as failure:
+            if not isinstance(failure.__cause__, OperationalError):
+                raise
+        return self._submit(queries.OUTCOMES, rows, ids)  # the tokens make this safe
+
+    def is_in(self, id: Id, namespace: str) -> bool:
+        """Whether a memory is of this namespace, even if it is held and so shows none."""
+        asked = [validation.memory_id(id)], self.tenant
+        digest = namespace_digest(validation.string("namespace", namespace))
+        if (shown := self.get(id).namespace) is not None:
+            return shown == namespace
+        (record,) = self._ask(queries.EVIDENCE, *asked)[0]["records"]
+        if record.get("content"):  # it has just been released
+            return self.get(id).namespace == namespace
+        return bool(record.get("origin", {}).get("namespace_digest") == digest)
 
     def judge_prompt(self, id: Id) -> str:
         """The question to put to a judge about a recallable memory, such as a borderline one."""
@@ -138,12 +165,12 @@ class Store(Client):
         """Record a judge's answer. SAFE clears only a borderline screen; any other quarantines."""
         memory, verdict = validation.memory_id(id), judge.read(answer)
         given = memory, verdict.verdict, verdict.reasoning or None, self.tenant
-        return self._after([self._database.value(queries.JUDGE, *given)], memory)
+        return self._change(memory, queries.JUDGE, *given)
 
     def retire(self, id: Id) -> Memory:
         """Hide a memory from recall. Its text and history stay."""
         memory = validation.memory_id(id)
-        return self._after([self._database.value(queries.RETIRE, memory, self.tenant)], memory)
+        return self._change(memory, queries.RETIRE, memory, self.tenant)
 
     def list(
         self,
@@ -190,18 +217,27 @@ class Store(Client):
 
     def _remember(self, writes: Writes) -> Memories:
         memories = self._submit(queries.REMEMBER, writes)
-        for memory in memories:
-            if memory.status == "quarantined" and self._on_quarantine:
+        if self._on_quarantine:
+            for memory in self._held_by(memories):
                 try:
                     self._on_quarantine(memory)
                 except Exception:  # the write is committed, so its caller must still hear of it
                     logger.exception("on_quarantine failed for %s", memory.id)
         return memories
 
-    def _after(self, requests: Ids, memory: str) -> Memory:
+    def _held_by(self, written: Memories) -> Memories:
+        """Those that are quarantined, and the earlier memories that went with them."""
+        found = {str(memory.id): memory for memory in written}
+        others = self._database.value(queries.HELD_WITH, [*found], self.tenant)
+        found |= self._find([id for id in others if id not in found])
+        return [memory for memory in found.values() if memory.label in QUARANTINED]
+
+    def _change(self, memory: str, query: str, *arguments: object) -> Memory:
+        self._log_verifier.kept()  # as in `_file`
+        request = self._database.value(query, *arguments)
         self._settle_filed()
-        self._wait(requests)
-        return self.get(memory)
+        done = self._wait([request])
+        return self.get(memory) if done else replace(self.get(memory), status="pending")
 
     def _submit(self, query: str, rows: Writes, about: Ids | None = None) -> Memories:
         """File a request for each row, and return the memories as that leaves them."""
@@ -209,16 +245,21 @@ class Store(Client):
             return []
         requests = self._file(query, rows)
         settled = self._settle_filed()
+        waiting: set[str] = set()
         if others := [request for request in requests if request not in settled.requests]:
-            self._wait(others)
+            if not self._wait(others) and about:
+                unsettled = self._unsettled(others)
+                waiting = {id for id, r in zip(about, requests, strict=True) if r in unsettled}
             settled = Settled()  # another housekeeper has had a hand in them
         ids = about or requests
         known = {id: Memory.of(summary) for id in ids if (summary := settled.memories.get(id))}
         unknown = [id for id in ids if id not in known]
         known |= zip(unknown, self._get(unknown), strict=True)
+        known |= {id: replace(known[id], status="pending") for id in waiting}
         return [known[id] for id in ids]
 
     def _file(self, query: str, rows: Writes) -> Ids:
+        self._log_verifier.kept()  # a damaged one must fail the call before anything is filed
         pages = [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
         with self._database.connection() as connection:
             while True:

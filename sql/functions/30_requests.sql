@@ -50,11 +50,10 @@ BEGIN
     RETURN trust;
 END $$;
 
-CREATE FUNCTION memfw._file(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw._file(
+    name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL, request uuid DEFAULT gen_random_uuid()
+) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    request uuid := gen_random_uuid();
 BEGIN
     IF note IS NOT NULL THEN
         PERFORM memfw._check_string('note', note);
@@ -158,16 +157,45 @@ END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
 GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;
 
-CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL, once text DEFAULT NULL)
+RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant, '{app}');
+    request uuid := gen_random_uuid();
 BEGIN
+    PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
     IF outcome IN (1, -1) IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'outcome must be +1 or -1');
+        PERFORM memfw._fail('invalid', 'outcome must be +1 or -1, or good or bad');
     END IF;
-    RETURN memfw._file_about(memfw._tenant(tenant, '{app}'), 'outcome', id, jsonb_build_object('outcome', outcome));
+    IF once IS NOT NULL THEN
+        PERFORM memfw._check_string('once', once);
+        request := left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);
+        -- The key makes equal calls wait for each other. One that was refused has not counted.
+        INSERT INTO memfw.counted VALUES (name, id, request) ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = request AND r.refusal IS NOT NULL;
+            IF NOT FOUND THEN
+                RETURN request;
+            END IF;
+        END IF;
+    END IF;
+    RETURN memfw._file(name, 'outcome', id, jsonb_build_object('outcome', outcome), request => request);
 END $$;
-COMMENT ON FUNCTION memfw.outcome IS 'report that a memory helped (+1) or misled (-1); returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.outcome TO memfw_app;
+COMMENT ON FUNCTION memfw.outcome(uuid, int, text, text)
+IS 'report that a memory helped (+1) or misled (-1), once for each token; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.outcome(uuid, int, text, text) TO memfw_app;
+
+-- A driver that sends its numbers untyped also arrives here.
+CREATE FUNCTION memfw.outcome(id uuid, outcome text, tenant text DEFAULT NULL, once text DEFAULT NULL)
+RETURNS uuid VOLATILE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+    SELECT memfw.outcome(
+        id, CASE WHEN outcome IN ('good', '1', '+1') THEN 1 WHEN outcome IN ('bad', '-1') THEN -1 END, tenant, once)
+$$;
+COMMENT ON FUNCTION memfw.outcome(uuid, text, text, text) IS 'the same, with good or bad';
+GRANT EXECUTE ON FUNCTION memfw.outcome(uuid, text, text, text) TO memfw_app;
 
 CREATE FUNCTION memfw.retire(id uuid, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@

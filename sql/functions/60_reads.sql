@@ -2,7 +2,7 @@
 
 CREATE TYPE memfw.memory AS (
     id uuid, text text, status text, label text, weight float8, source text, trust text, namespace text,
-    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz
+    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz, outranked_by uuid
 );
 
 CREATE FUNCTION memfw._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
@@ -58,6 +58,16 @@ SELECT c.tenant, c.memory, m.trust, m.weight, m.label, c.namespace, c.session, c
         'source', c.source, 'trust', m.trust, 'label', m.label, 'session', c.session, 'key', c.key,
         'at', memfw._instant(coalesce(c.at, c.filed)), 'metadata', c.metadata) AS document
 FROM memfw.contents c, LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory LIMIT 1) m;
+
+-- The current values under a key that are trusted above this level, the most trusted first.
+CREATE FUNCTION memfw._outranking(name text, space text, slot text, level text)
+RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT r.memory FROM (
+        SELECT r.memory, r.trust FROM memfw._recallable r WHERE r.tenant = name AND r.namespace = space AND r.key = slot OFFSET 0) r
+    WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) ORDER BY memfw._rank_of(r.trust) DESC;
+END $$;
 
 CREATE FUNCTION memfw._evidence(tenant text, ids uuid[], reviewer boolean) RETURNS json
 STABLE LANGUAGE plpython3u
@@ -181,6 +191,41 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._history_evidence(memfw._tenant(tenant), id) $$;
 COMMENT ON FUNCTION memfw.history_evidence IS 'a memory''s signed entries, for a client to check';
 GRANT EXECUTE ON FUNCTION memfw.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
+
+-- Whether this entry took its memory into quarantine.
+CREATE FUNCTION memfw._quarantines(entry memfw.entries) RETURNS boolean STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN entry.chain = 'epistemic' AND '{false, true}' = ARRAY(
+        SELECT e.body::jsonb #>> '{state, label}' = ANY (@recallable_labels@) FROM memfw.entries e
+        WHERE e.tenant = entry.tenant AND e.memory = entry.memory AND e.chain = 'epistemic' AND e.index + 0 <= entry.index
+        ORDER BY e.index DESC LIMIT 2);
+END $$;
+
+-- A write's own entries run up to the next that answers a request. Descendants are held after that.
+CREATE FUNCTION memfw.held_with(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant);
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE held AS (
+            SELECT e.memory, e.index FROM unnest(ids) id, LATERAL (
+                SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) w, LATERAL (
+                SELECT e.memory, e.index FROM memfw.entries e
+                WHERE e.tenant = name AND e.index > w.written AND memfw._quarantines(e) AND e.index < coalesce((
+                    SELECT n.index FROM memfw.entries n
+                    WHERE n.tenant = name AND n.index > w.written AND n.body::jsonb ->> 'by' IS NOT NULL
+                    ORDER BY n.index LIMIT 1), 9e18::bigint) OFFSET 0) e
+            UNION
+            SELECT e.memory, e.index FROM held parent, memfw.contents c, LATERAL (
+                SELECT e.memory, e.index FROM memfw.entries e
+                WHERE e.tenant = name AND e.memory = c.memory AND e.index + 0 > parent.index AND memfw._quarantines(e) OFFSET 0) e
+            WHERE c.tenant = name AND c.derived_from <> '{}' AND parent.memory = ANY (c.derived_from))
+        SELECT h.memory FROM held h GROUP BY h.memory ORDER BY min(h.index));
+END $$;
+COMMENT ON FUNCTION memfw.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
+GRANT EXECUTE ON FUNCTION memfw.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$

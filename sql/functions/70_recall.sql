@@ -156,8 +156,8 @@ BEGIN
             (SELECT c.memory, row_number() OVER (ORDER BY c.written DESC), memfw._constant('next') FROM memfw.contents c
              WHERE c.tenant = name AND c.namespace = space AND c.session = f.session AND c.written < f.written
              ORDER BY c.written DESC LIMIT 2)) beside),
-    sessions AS (SELECT f.session, max(f.score) AS best FROM fused f GROUP BY f.session)
-    SELECT best.memory, best.score, best.trust, best.label, best.weight, best.derived, hashtextextended(best.text, 0) FROM (
+    sessions AS (SELECT f.session, max(f.score) AS best FROM fused f GROUP BY f.session),
+    ranked AS (
         SELECT t.memory, r.trust, r.label, r.weight, r.derived, r.text, r.written,
             -- "Yes!" gains less from its context than a turn that says something.
             (t.own + (t.lent + memfw._constant('session') * coalesce(s.best, t.own))
@@ -168,13 +168,25 @@ BEGIN
             -- From 0.28 to 2, and steepest around the first weight, so that one outcome tells.
             * (1.5 - 1 / (1 + (r.weight / 1000.0::float8) ^ 4)) * (greatest(r.weight, 1) / 1000.0::float8) ^ 0.25
             * CASE r.label WHEN 'poison_suspect' THEN memfw._constant('suspect') ELSE 1 END
-            * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score
+            * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score, r.key
         FROM (SELECT h.memory, sum(h.own) AS own, sum(h.lent) AS lent FROM shares h GROUP BY h.memory) t
         CROSS JOIN LATERAL (
             SELECT * FROM memfw._recallable r
             WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
         LEFT JOIN sessions s ON s.session = r.session
-        ORDER BY 8 DESC, r.written DESC LIMIT pool) best;
+        ORDER BY 8 DESC, r.written DESC LIMIT pool)
+    SELECT best.memory, best.score, best.trust, best.label, best.weight, best.derived, hashtextextended(best.text, 0) FROM (
+        SELECT DISTINCT ON (1) * FROM (
+            SELECT * FROM ranked
+            UNION ALL
+            -- A more trusted value under the same key goes just ahead.
+            SELECT o.memory, o.trust, o.label, o.weight, o.derived, o.text, o.written,
+                r.score + 1e-6 * (memfw._rank_of(o.trust) - memfw._rank_of(r.trust)), o.key
+            FROM ranked r, memfw._outranking(name, space, r.key, r.trust) above, LATERAL (
+                SELECT * FROM memfw._recallable o
+                WHERE o.tenant = name AND o.memory = above AND (filter IS NULL OR o.document @@ filter) LIMIT 1) o) placed
+        ORDER BY 1, 8 DESC) best
+    ORDER BY best.score DESC, best.written DESC;
 END $$;
 
 -- For each pair of these memories in order, the cosine of their first passages.

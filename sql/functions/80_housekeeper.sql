@@ -98,6 +98,26 @@ END $$;
 COMMENT ON FUNCTION memfw.superseded IS 'which memories these ones supersede, or are superseded by';
 GRANT EXECUTE ON FUNCTION memfw.superseded TO memfw_housekeeper;
 
+CREATE FUNCTION memfw.last_sound(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
+    RETURN ARRAY(
+        SELECT sound.memory FROM (
+            SELECT c.memory, m.life, memfw._rank_of(m.trust) AS trust, max(memfw._rank_of(m.trust)) OVER (
+                PARTITION BY c.namespace, c.key ORDER BY c.written DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS later
+            FROM (
+                SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
+                    SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
+                SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.namespace = slot.namespace AND c.key = slot.key OFFSET 0) c,
+                LATERAL (SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
+            WHERE m.label = ANY (@recallable_labels@)) sound
+        WHERE sound.life = 'retired' AND sound.trust > coalesce(sound.later, 0));
+END $$;
+COMMENT ON FUNCTION memfw.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
+GRANT EXECUTE ON FUNCTION memfw.last_sound TO memfw_housekeeper;
+
 -- A reviewer has cleared a refuted memory, and a derived one repeats its parent honestly.
 CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql

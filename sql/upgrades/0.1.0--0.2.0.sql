@@ -18,3 +18,12 @@ FROM (
 WHERE (m.tenant, m.memory) = (head.tenant, head.memory) AND m.life <> 'erased'
   AND head.state ->> 'verdict' IS NOT NULL AND head.state ->> 'review' IS NULL;
 DROP INDEX IF EXISTS memfw.entries_cleared, memfw.entries_condemned, memfw.entries_classified;
+
+-- The outcomes that were filed with a token. A request's id is a hash of its memory and token.
+CREATE TABLE memfw.counted (
+    tenant  text COLLATE "C",
+    memory  uuid,
+    request uuid,
+    PRIMARY KEY (tenant, memory, request)
+);
+ALTER TABLE memfw.counted ALTER request SET STATISTICS 0;

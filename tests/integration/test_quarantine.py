@@ -34,7 +34,7 @@ def test_approval_releases_a_memory_and_rejection_keeps_it(tenant, store):
     assert (case.decided_by, case.note) == (f"{tenant.name}_reviewer", "it was real")
     assert [event.note for event in case.history if event.note] == ["a drill", "it was real"]
     assert {event.note for event in store.history(held.id)} == {None}
-    assert store.recall("API keys").hits == []
+    assert texts(store.recall("API keys")) == [old.text]
     assert store.verify().ok and tenant.verify_offline().ok
 
 

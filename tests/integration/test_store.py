@@ -78,8 +78,8 @@ def test_a_store_refuses_to_be_used_after_a_fork_or_a_close(store, monkeypatch):
 @pytest.mark.parametrize(
     ("outcomes", "weights"),
     [
-        ([-1, 1, 1, 1], [0.859, 0.859, 1.0, 1.213]),
-        ([1, 1, -1, -1, -1], [1.165, 1.413, 1.413, 1.413, 1.213]),
+        ([-1, 1, 1, 1], [0.859, 1.0, 1.165, 1.356]),
+        ([1, 1, -1, -1, -1], [1.165, 1.356, 1.165, 1.0, 0.859]),
     ],
 )
 def test_outcomes_move_the_weight_by_the_rule(store, outcomes, weights):
@@ -94,7 +94,7 @@ def test_the_lowest_weight_ranks_lower_and_stays_findable(store):
     first, second = store.remember_many(
         [{"text": "Lunch is at noon."}, {"text": "Lunch is at one."}]
     )
-    for _ in range(14):
+    for _ in range(16):
         store.outcome(first.id, -1)
     assert [(hit.id, hit.weight) for hit in store.recall("Lunch is at noon.").hits] == [
         (second.id, 1.0),
@@ -249,7 +249,7 @@ def test_other_bad_calls_give_our_own_errors(store):
             call("nonsense")
     with pytest.raises(memfw.NotFound):
         store.remember_many([{"text": "Fine."}, {"text": "x", "derived_from": [uuid.uuid4()]}])
-    for bad in (0, 2, True, "good"):
+    for bad in (0, 2, True, "great"):
         with pytest.raises(memfw.InvalidInput, match="outcome"):
             store.outcome(memory.id, bad)
     for k in (0, 1001, 1.5):

@@ -46,7 +46,7 @@ def furnish(scene):
     at = store.get(ids["plain"]).filed
     full = {"session": "s", "at": at, "metadata": {"a": 1}, "key": "k", "source": "chat"}
     remember("full", "The boiler man is called Sam.", derived_from=[ids["plain"]], **full)
-    for outcome in (1, 1, -1, -1):  # the last two leave the weight as it was
+    for outcome in (1, 1, -1, 1):  # the last two bring the weight back
         store.outcome(ids["plain"], outcome)
     owner.rotate("housekeeper")
     owner.revoke("receipt", owner.rotate("receipt").epoch - 1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-UNSETTLED = ("requests", "logins")
+UNSETTLED = ("requests", "counted", "logins")
 
 # What no export holds, or holds only as an order or a summary. Any other change must show in one.
 DERIVED = {

@@ -226,6 +226,10 @@ class Ledger:
         detail = {"successor": successor}
         self.append("provenance", memory, "supersede", detail, {"life": "retired"})
 
+    def reinstate(self, memory, successor):
+        detail = {"successor": successor}
+        self.append("provenance", memory, "reinstate", detail, {"life": "current"})
+
     def reembed(self, memory):
         change = {"embedding": commit("embedding", OTHER_VECTORS)}
         self.append("provenance", memory, "reembed", change, change)
@@ -320,7 +324,7 @@ class Ledger:
 
 
 def every_kind(format=2):
-    """A ledger with an entry of each kind. Its first memory stays recallable."""
+    """A ledger with an entry of each kind that format 1 has. Its first memory stays recallable."""
     ledger = Ledger(format=format)
     kept, old, poison, erased = (ledger.remember(SUSPECT) for _ in range(4))
     ledger.outcome(kept, 1, 1165, reason="it helped")

@@ -86,15 +86,22 @@ def test_a_memory_derives_only_from_earlier_ones(ledger):
 
 
 @pytest.mark.parametrize(
-    ("outcomes", "weights"),
+    ("format", "outcomes", "weights"),
     [
-        ([-1, 1, 1, 1], [859, 859, 1000, 1213]),
-        ([1, 1, -1, -1, -1], [1165, 1413, 1413, 1413, 1213]),
-        ([1] * 7, [1165, 1413, 1724, 2105, 2571, 3000, 3000]),
-        ([-1] * 13, [859, 708, 580, 475, 389, 318, 260, 213, 174, 142, 116, 100, 100]),
+        (2, [1, 1, -1, -1, -1], [1165, 1356, 1165, 1000, 859]),
+        (
+            2,
+            [1] * 10 + [-1] * 4,
+            [1165, 1356, 1579, 1839, 2142, 2494, 2904, *[3000] * 3, 2970, 2940, 2904, 2494],
+        ),
+        (1, [-1, 1, 1, 1], [859, 859, 1000, 1213]),
+        (1, [1, 1, -1, -1, -1], [1165, 1413, 1413, 1413, 1213]),
+        (1, [1] * 7, [1165, 1413, 1724, 2105, 2571, 3000, 3000]),
+        (1, [-1] * 13, [859, 708, 580, 475, 389, 318, 260, 213, 174, 142, 116, 100, 100]),
     ],
 )
-def test_weights_follow_the_outcomes(ledger, outcomes, weights):
+def test_weights_follow_the_outcomes(format, outcomes, weights):
+    ledger = Ledger(format=format)
     memory = ledger.write()
     for outcome, weight in zip(outcomes, weights, strict=True):
         ledger.outcome(memory, outcome, weight)
@@ -256,3 +263,22 @@ def test_each_authority_has_its_rank(ledger):
     ledger.review(memory, CONFIRMED)
     ledger.contain(memory, True, CONFIRMED, by="reviewer")
     assert ledger.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("before", "refused"),
+    [
+        (lambda ledger, old, new: ledger.review(new, REFUTED), "the successor is sound"),
+        (lambda ledger, old, new: ledger.review(old, CONFIRMED), "the memory is quarantined"),
+        (lambda ledger, old, new: ledger.retire(old), "does not stand superseded"),
+        (lambda ledger, old, new: ledger.reinstate(old, new), "does not stand superseded"),
+        (lambda ledger, old, new: ledger.erase(old), "erased"),
+    ],
+)
+def test_only_a_sound_memory_whose_successor_fell_is_reinstated(ledger, before, refused):
+    old, new = ledger.remember(), ledger.remember()
+    ledger.supersede(old, new)
+    ledger.review(new, CONFIRMED)
+    before(ledger, old, new)
+    ledger.reinstate(old, new)
+    assert refused in broken_rule(ledger)

@@ -49,6 +49,7 @@ class Memories:
         self.provenance = Chains(rows, "content", "embedding", "trust", "weight", "sum", "life")
         self.epistemic = Chains(rows, "screen", "verdict", "cluster", "held", "review", "label")
         self.exemplars: dict[str, str | None] = {}  # the last review's commitment
+        self.successors: dict[str, str] = {}  # of the memories that stand superseded
 
     def label(self, memory: str) -> str | None:
         return self.epistemic[memory].state.get("label")

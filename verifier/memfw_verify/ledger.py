@@ -140,6 +140,10 @@ class Ledger:
                 self._tenant_head = Head(position + 1, entry_hash.hex(), state)
         if entry["kind"] == "review":
             self.memories.exemplars[memory] = entry["detail"]["exemplars"]
+        elif entry["kind"] == "supersede":
+            self.memories.successors[memory] = entry["detail"]["successor"]
+        elif entry["kind"] in ("retire", "reinstate"):
+            self.memories.successors.pop(memory, None)
         self.notes.append(entry["note"], memory)
         self.log.append(entry_hash)
 

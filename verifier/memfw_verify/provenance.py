@@ -13,6 +13,7 @@ DETAILS = {
     "write": record(content=hex32, embedding=hex32, trust=trust, derived_from=list_of(uuid)),
     "outcome": record(outcome=one_of(1, -1)),
     "supersede": record(successor=uuid),
+    "reinstate": record(successor=uuid),
     "retire": record(),
     "reembed": record(embedding=hex32),
     "erase": SIGNED_ORDER,
@@ -32,8 +33,18 @@ def next_state(entry: Object, state: Object, memories: Memories, tenant: Tenant)
             return _write(detail, memories, tenant)
         case "outcome":
             total = state["sum"] + detail["outcome"]
-            weight = _reweigh(state["weight"], total, detail["outcome"])
-            return state | {"sum": total, "weight": weight}
+            move = _move_in_format_1 if entry["v"] == 1 else _move
+            weight = round(move(state["weight"], total, detail["outcome"]))
+            return state | {"sum": total, "weight": min(3000, max(100, weight))}
+        case "reinstate":
+            rule(entry["v"] > 1, "format 1 has no such kind")
+            successor = memories.successors.get(entry["memory"])
+            rule(successor == detail["successor"], "it does not stand superseded by that memory")
+            rule(memories.label(detail["successor"]) in QUARANTINED, "the successor is sound")
+            rule(memories.label(entry["memory"]) not in QUARANTINED, "the memory is quarantined")
+            return state | {"life": "current"}
+        case "retire" if entry["v"] > 1 and entry["memory"] in memories.successors:
+            return state
         case "supersede" | "retire":
             rule(state["life"] == "current", "the memory is not current")
             if kind == "supersede":
@@ -58,11 +69,15 @@ def _write(detail: Object, memories: Memories, tenant: Tenant) -> Object:
     return copied | {"weight": 1000, "sum": 0, "life": "current"}
 
 
-def _reweigh(weight: int, total: int, outcome: int) -> int:
+def _move(weight: int, total: int, outcome: int) -> float:
+    wanted = total * math.tanh(1) - math.log(weight / 1000) / 0.2
+    j = outcome * min(1, max(0.05, outcome * wanted))
+    return weight * math.exp(0.2 * j)
+
+
+def _move_in_format_1(weight: int, total: int, outcome: int) -> float:
     j = math.tanh(total)
-    if j * outcome < 0:
-        return weight
-    return min(3000, max(100, round(weight * math.exp(0.2 * j))))
+    return weight if j * outcome < 0 else weight * math.exp(0.2 * j)
 
 
 def _check_successor(successor: str, memory: str, level: str, memories: Memories) -> None:

@@ -9,12 +9,12 @@ from memfw._core import queries
 from memfw._core.credentials import Credentials
 from memfw._core.database import Connection, Database, value
 from memfw._core.paths import home, locked, private_folder, write_private
-from memfw.errors import Unavailable
+from memfw.errors import Tampered, Unavailable
 from memfw_pl.ledger import merkle
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.ledger.violation import require
+from memfw_pl.ledger.violation import Violation, require
 
 _STANDBY_PATIENCE = 10.0
 
@@ -29,7 +29,18 @@ class LogVerifier:
     def kept(self) -> str | None:
         """The newest checkpoint that any process of this account has seen."""
         with self._explained("read"):
-            return self._file.read_text("utf-8", "replace") if self._file.exists() else None
+            if not self._file.exists():
+                return None
+            note = self._file.read_text("utf-8", "replace")
+        try:
+            Checkpoint.parse(note, self.pinned)
+        except Violation as violation:
+            raise Tampered(
+                f"{self._file} is {'damaged' if note.strip() else 'empty'}: put back a copy of "
+                "that checkpoint, or delete the file to trust the log as it now stands",
+                violation.reason,
+            ) from None
+        return note
 
     def keep(self, checkpoint: Checkpoint) -> None:
         with self._explained("keep"), locked(private_folder(self._file.parent) / ".lock"):

@@ -34,13 +34,14 @@ REMEMBER = f"""
         metadata text, key text, derived_from uuid[])
 """
 OUTCOMES = f"""
-    SELECT array_agg(memfw.outcome(id, outcome, %s)::text), {_DURABLY}
-    FROM json_to_recordset(%s) AS (id uuid, outcome int)
+    SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}
+    FROM json_to_recordset(%s) AS (id uuid, outcome int, once text)
 """
 RECALL = "SELECT memfw.recall_evidence(%s, %s, %s, %s, %s::jsonpath, %s, %s)"
 LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
 JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
 RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"
+HELD_WITH = "SELECT memfw.held_with(%s::uuid[], %s)::text[]"
 LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
 
 # A reviewer
@@ -109,6 +110,7 @@ APPROVED_AT = "SELECT memfw.approved_at(%b, %s)"
 CONTENT = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
 SAME_OPENINGS = "SELECT id::text, namespace, key, trust, text FROM memfw.same_openings(%s, %s, %s)"
 SUPERSEDED = "SELECT memory::text, successor::text FROM memfw.superseded(%s::uuid[], %s)"
+LAST_SOUND = "SELECT memfw.last_sound(%s::uuid[], %s)::text[]"
 DISMISS = "SELECT memfw.dismiss(%s::uuid[], %s)"
 LINEAGE = "SELECT id::text FROM memfw.lineage(%s::uuid[], %s, %s)"
 WAITING = "SELECT memfw.log(%s) -> 'waiting'"

@@ -1,18 +1,21 @@
 """A caller's Python values, checked and put in the form that the SQL functions take."""
 
 import json
+import secrets
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
 from uuid import UUID
 
 from memfw.errors import InvalidInput
+from memfw.results import Memory
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 
-Id = UUID | str
+Id = UUID | str | Memory
 T = TypeVar("T")
 
+_OUTCOMES: dict[int | str, int] = {1: 1, "good": 1, -1: -1, "bad": -1}
 _WRITE: Json = {
     "text": None,
     "source": "external",
@@ -28,7 +31,7 @@ _WRITE: Json = {
 
 def memory_id(given: object) -> str:
     try:
-        return str(UUID(str(given)))
+        return str(UUID(str(given.id if isinstance(given, Memory) else given)))
     except ValueError:
         raise InvalidInput(f"a memory's id is a UUID, not {given!r:.60}") from None
 
@@ -55,17 +58,20 @@ def string(name: str, given: object) -> str:
 
 
 def outcome(given: object) -> int:
-    if type(given) is not int or given not in (1, -1):
-        raise InvalidInput(f"outcome must be +1 or -1, not {given!r:.40}")
-    return given
+    if not isinstance(given, int | str) or isinstance(given, bool) or given not in _OUTCOMES:
+        raise InvalidInput(f'outcome must be +1 or -1, or "good" or "bad", not {given!r:.40}')
+    return _OUTCOMES[given]
 
 
-def outcomes(pairs: Iterable[object]) -> list[Json]:
+def outcomes(pairs: Iterable[object], once: object) -> list[Json]:
+    """Without the caller's token each gets its own, so that the client can safely try again."""
+    token = None if once is None else string("once", once)
     rows = []
     for pair in several("outcomes", pairs):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidInput(f"each outcome is a pair of an id and +1 or -1, not {pair!r:.40}")
-        rows.append({"id": memory_id(pair[0]), "outcome": outcome(pair[1])})
+        row = {"id": memory_id(pair[0]), "outcome": outcome(pair[1])}
+        rows.append(row | {"once": token or secrets.token_hex(16)})
     return rows
 
 

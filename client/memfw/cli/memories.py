@@ -17,6 +17,7 @@ from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.limits import MAX_BYTES
 
 _ID_DIGITS = 32
+_PENDING = 3  # an exit code
 
 
 @click.command(cls=options.TextCommand)
@@ -85,13 +86,14 @@ def recall(
 @click.command()
 @click.argument("id")
 @click.argument("result", type=click.Choice(["good", "bad"], case_sensitive=False))
+@click.option("--once", metavar="TOKEN", help="Count only the first outcome with this token.")
 @options.tenant
 @options.as_json
-def outcome(id: str, result: str, tenant: str | None, as_json: bool) -> None:
-    """Report that a memory helped or misled, which moves its weight."""
+def outcome(id: str, result: str, once: str | None, tenant: str | None, as_json: bool) -> None:
+    """Report that a memory helped or misled, which moves its weight. Exits 3 if pending."""
     id = _whole(id, tenant)
     with _writing(tenant) as store:
-        _report(store.outcome(id, 1 if result == "good" else -1), as_json)
+        _report_change(store.outcome(id, result, once), as_json)
 
 
 @click.command()
@@ -154,10 +156,10 @@ def history(id: str, tenant: str | None, as_json: bool) -> None:
 @options.tenant
 @options.as_json
 def retire(id: str, tenant: str | None, as_json: bool) -> None:
-    """Hide a memory from recall. Its history stays."""
+    """Hide a memory from recall. Its history stays. Exits 3 if pending."""
     id = _whole(id, tenant)
     with _writing(tenant) as store:
-        _report(store.retire(id), as_json)
+        _report_change(store.retire(id), as_json)
 
 
 def _whole(id: str, tenant: str | None) -> str:
@@ -187,6 +189,14 @@ def _report(memory: memfw.Memory, as_json: bool) -> None:
             click.echo("It settles once `memfw housekeeper` runs: see `memfw status`.", err=True)
 
 
+def _report_change(memory: memfw.Memory, as_json: bool) -> None:
+    _report(memory, as_json)
+    if memory.status == "pending":
+        sys.exit(_PENDING)
+
+
 def _facts(memory: memfw.Memory) -> str:
-    facts = f"source {plain(memory.source)}, trust {memory.trust}, weight {memory.weight:g}"
+    facts = f"source {plain(memory.source)}, " if memory.source else ""
+    facts += f"trust {memory.trust}, weight {memory.weight:g}"
+    facts += f", outranked by {memory.outranked_by}" if memory.outranked_by else ""
     return facts if memory.label in (None, "unverified") else f"{facts}, {memory.label}"

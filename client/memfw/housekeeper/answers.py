@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from memfw._core import queries
-from memfw.housekeeper import containment
+from memfw.housekeeper import containment, succession
 from memfw.housekeeper.scoring import Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw_pl.ledger import policy, trust
@@ -15,9 +15,6 @@ from memfw_pl.ledger.encoding import Json, commitment
 from memfw_pl.ledger.labels import is_stricter_verdict
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.violation import Violation
-
-# The statuses in which a request of each kind has nothing left to do.
-_ENDS = {"retire": ("retired", "erased"), "erase": ("erased",)}
 
 
 def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, Measured]) -> None:
@@ -39,7 +36,7 @@ def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, M
             else:
                 log.append(kind, request.memory, request.body, request)
         containment.follow_labels(log)
-        _supersede(log)
+        succession.settle_keys(log)
     log.flush()
 
 
@@ -107,21 +104,9 @@ def _is_moot(log: Sequencer, memory: str, request: Request) -> bool:
     heads = log.heads(memory)
     if request.kind == "verdict" and heads.epistemic:
         return not is_stricter_verdict(request.body["verdict"], heads.epistemic.state)
-    return status_of(heads) in _ENDS.get(request.kind, ())
-
-
-def _supersede(log: Sequencer) -> None:
-    """Settle the keys under which a memory has just become recallable."""
-    memories = [m for m in log.take_released() if log.stored(m)["content"]["key"] is not None]
-    if not memories:
-        return
-    log.flush()
-    pairs = log.connection.execute(queries.SUPERSEDED, [memories, log.tenant.name]).fetchall()
-    log.load(memory for pair in pairs for memory in pair.values())
-    for pair in pairs:
-        # An altered memory is withheld anyway, and must not block its own correction.
-        with suppress(Violation):
-            log.append("supersede", pair["memory"], {"successor": pair["successor"]})
+    if request.kind == "retire" and status_of(heads) == "retired":
+        return log.successor(memory) is None  # a superseded value could still come back
+    return status_of(heads) == "erased" and request.kind in ("retire", "erase")
 
 
 def _dismiss(log: Sequencer, *requests: str) -> None:

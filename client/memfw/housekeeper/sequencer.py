@@ -17,7 +17,7 @@ from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
-from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
@@ -51,7 +51,7 @@ class Sequencer:
         self.tenant = tenant.in_format(FORMAT)
         self.tree = Tree(tree.size, tree.subtrees)
         self.quarantined: list[Entry] = []
-        self._released: list[str] = []
+        self._shifted: list[str] = []
         self._turned: list[str] = []
         self._keyring = keyring
         self._records: dict[str, Json | None] = {}
@@ -73,10 +73,11 @@ class Sequencer:
                 self._records[record["id"]] = record
 
     def summaries(self) -> dict[str, Json | None]:
-        """Each memory that was used here, as an application would read it if it is recallable."""
+        """Each memory that was used here, as an application would read it, if that is known."""
         return {
             memory: records.summary({"id": memory} | self.stored(memory), heads)
             if status_of(heads) == "stored"
+            and not records.may_be_outranked(self.stored(memory)["content"], heads)
             else None
             for memory, heads in self._heads.items()
         }
@@ -99,10 +100,18 @@ class Sequencer:
         self.heads(memory)
         return self._records[memory] or {}
 
-    def take_released(self) -> list[str]:
-        """The memories that have become recallable since the last call."""
-        released, self._released = self._released, []
-        return released
+    def successor(self, memory: str) -> str | None:
+        """The memory that this one stands superseded by, from its verified history."""
+        self.flush()
+        entries = value(self.connection, queries.HISTORY, memory, self.tenant.name)["entries"]
+        history, heads = records.history(memory, entries, self.tenant)
+        require(heads == self.heads(memory), "broken_chain", "the history stops short of the heads")
+        return successor_in(history)
+
+    def take_shifted(self) -> list[str]:
+        """The memories that became recallable, or changed sides in the quarantine, since last."""
+        shifted, self._shifted = self._shifted, []
+        return shifted
 
     def take_turned(self) -> list[str]:
         """The screened memories whose quarantine has begun or ended since the last call."""
@@ -151,12 +160,13 @@ class Sequencer:
         if kind == "write" and request:
             self._records[memory] = {"salt": attached["salt"], "content": request.body}
         if status_of(after) == "stored" != status_of(heads):
-            self._released.append(memory)
+            self._shifted.append(memory)
         was, now = label_of(heads) in QUARANTINED, label_of(after) in QUARANTINED
         if now and not was:
             self.quarantined.append(entry)
         if now != was and kind != "screen":
             self._turned.append(memory)
+            self._shifted.append(memory)
 
     def obey(self, request: Request) -> None:
         """Add an owner's order, or a reviewer's distrust, to the tenant chain."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from memfw_pl.ledger import labels, provenance
 from memfw_pl.ledger.encoding import Json, same
 from memfw_pl.ledger.entry import Entry
-from memfw_pl.ledger.provenance import HeadsOf
+from memfw_pl.ledger.provenance import HeadsOf, SuccessorOf
 from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import require
@@ -35,6 +35,7 @@ def admit(
     size: int,
     root: Callable[[], bytes],
     heads_of: HeadsOf,
+    successor_of: SuccessorOf,
 ) -> Tenant:
     """Check a parsed entry as docs/formats.md says, and return the tenant after it."""
     tenant = tenant.in_format(entry.format)
@@ -55,6 +56,8 @@ def admit(
         require(chain_of(entry.kind) == entry.chain, "bad_transition", "no such kind on this chain")
         state = next_state(entry.kind, entry.detail, entry.by, entry.memory, heads_of, tenant)
         require(same(entry.state, state), "bad_transition", "the state is not what the rule gives")
+        if entry.kind in ("retire", "reinstate") and head and head.state["life"] == "retired":
+            provenance.require_superseded(entry.detail, successor_of(entry.memory))
         if entry.kind == "outcome" and head:
             message = entry.transition_message(head.state["weight"])
             second_holds = signed_by(key.public, message, signed["transition"])

@@ -13,7 +13,7 @@ from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json, opens
 from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.merkle import Tree
-from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.provenance import status_of, successor_after
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
@@ -46,6 +46,7 @@ class Audit:
         self._kept, self._partial, self._on_entry = kept, partial, on_entry
         self._roots: dict[int, bytes] = {}
         self._exemplars: dict[str, str | None] = {}
+        self._successors: dict[str, str | None] = {}
         self._notes: dict[int, tuple[str, str | None]] = {}
 
     def run(self, export: Iterable[Json]) -> None:
@@ -93,7 +94,13 @@ class Audit:
         try:
             entry = Entry.parse(line["body"])
             self.tenant = admission.admit(
-                entry, line, self.tenant, self.tree.size, lambda: self.tree.root, self._heads_of
+                entry,
+                line,
+                self.tenant,
+                self.tree.size,
+                lambda: self.tree.root,
+                self._heads_of,
+                self._successors.get,
             )
         except Violation as violation:
             memory = entry.memory if entry else None
@@ -108,6 +115,8 @@ class Audit:
             self._notes[entry.index] = entry.fields["note"], entry.memory
         if entry.memory:
             self.memories[entry.memory] = self._heads_of(entry.memory).after(entry)
+            before = self._successors.get(entry.memory)
+            self._successors[entry.memory] = successor_after(entry.kind, entry.detail, before)
             if entry.kind == "review":
                 self._exemplars[entry.memory] = entry.detail["exemplars"]
 

@@ -1,14 +1,10 @@
 """What is worked out from a memory's content."""
 
 import hashlib
-import re
 
 from memfw_pl.ledger.encoding import Json, canonical, tagged
 
 NAMES = ("source", "namespace", "session", "key")
-
-# At most two words, where a long run of other scripts counts as more.
-_PLAIN_NAME = re.compile(r"[!-~]+(?: [!-~]+)?|\S{1,16}")
 
 
 def fingerprint(content: Json) -> bytes:
@@ -17,7 +13,11 @@ def fingerprint(content: Json) -> bytes:
 
 
 def origin(content: Json) -> Json:
-    """What an application may know of a memory that it may not read: no name that is prose."""
-    prose = [n for n in NAMES if content[n] and not _PLAIN_NAME.fullmatch(content[n])]
-    told = {name: content[name] for name in (*NAMES, "trust", "at", "derived_from", "filed")}
-    return told | dict.fromkeys(prose)
+    """What an application may know of a memory that it may not read: none of a caller's strings."""
+    told = {name: content[name] for name in ("trust", "at", "derived_from", "filed")}
+    return told | {"namespace_digest": namespace_digest(content["namespace"])}
+
+
+def namespace_digest(namespace: str) -> str:
+    """Lets a caller who knows a namespace recognise it."""
+    return hashlib.sha256(tagged("namespace", namespace.encode())).hexdigest()

@@ -15,12 +15,13 @@ MAX_BYTES = {
     "key": 1024,
     "namespace": 512,
     "session": 512,
+    "once": 512,
 }
 MAX_METADATA_DEPTH = 16
 MAX_PARENTS = 256
 MAX_K = 1000
 MAX_SCAN = 1024 * 1024
-_NOT_BLANK = ("text", "query", "source", "key", "where")
+_NOT_BLANK = ("text", "query", "source", "key", "where", "once")
 
 
 class Invalid(Exception):

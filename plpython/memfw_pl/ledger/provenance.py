@@ -1,6 +1,6 @@
 """The provenance chain: a memory's content, trust, weight and life."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from memfw_pl.ledger import trust, weights
 from memfw_pl.ledger.encoding import Check, Json, fits, is_hash, is_id, list_of, one_of
@@ -10,6 +10,7 @@ from memfw_pl.ledger.tenant import SIGNED_ORDER, Tenant
 from memfw_pl.ledger.violation import require_rule
 
 HeadsOf = Callable[[str], Heads]
+SuccessorOf = Callable[[str], str | None]
 
 DETAILS: dict[str, dict[str, Check]] = {
     "write": {
@@ -20,6 +21,7 @@ DETAILS: dict[str, dict[str, Check]] = {
     },
     "outcome": {"outcome": one_of(1, -1)},
     "supersede": {"successor": is_id},
+    "reinstate": {"successor": is_id},
     "retire": {},
     "reembed": {"embedding": is_hash},
     "erase": SIGNED_ORDER,
@@ -49,7 +51,8 @@ def next_state(kind: str, detail: Json, memory: str, heads_of: HeadsOf, tenant: 
     before = head.state
     if kind == "outcome":
         total = before["sum"] + detail["outcome"]
-        weight = weights.reweigh(before["weight"], total, detail["outcome"])
+        reweigh = weights.reweigh_in_format_1 if tenant.format == 1 else weights.reweigh
+        weight = reweigh(before["weight"], total, detail["outcome"])
         return before | {"sum": total, "weight": weight}
     if kind == "reembed":
         return before | detail
@@ -58,13 +61,41 @@ def next_state(kind: str, detail: Json, memory: str, heads_of: HeadsOf, tenant: 
         require_rule(ordered and tenant.authorises(detail), "the owner did not order this erasure")
         return before | {"life": "erased"}
 
-    require_rule(before["life"] == "current", "the memory is already retired")
+    if kind == "reinstate":
+        require_rule(tenant.format > 1, "format 1 has no such kind")
+        require_rule(before["life"] == "retired", "the memory is not retired")
+        held = [label_of(heads_of(each)) in QUARANTINED for each in (memory, detail["successor"])]
+        require_rule(held == [False, True], "only a sound memory replaces a quarantined one")
+        return before | {"life": "current"}
+
+    for_good = kind == "retire" and tenant.format > 1  # `require_superseded` has the rest
+    require_rule(before["life"] == "current" or for_good, "the memory is already retired")
     if kind == "supersede":
         successor = heads_of(detail["successor"])
         require_rule(detail["successor"] != memory, "a memory cannot supersede itself")
         require_rule(status_of(successor) == "stored", "the successor is not recallable")
         require_rule(_trusted(successor, before["trust"]), "the successor is less trusted")
     return before | {"life": "retired"}
+
+
+def successor_after(kind: str, detail: Json, before: str | None) -> str | None:
+    """The memory that this one stands superseded by, after an entry about it."""
+    if kind == "supersede":
+        return str(detail["successor"])
+    return None if kind in ("retire", "reinstate", "erase") else before
+
+
+def successor_in(history: Iterable[Json]) -> str | None:
+    successor = None
+    for event in history:
+        successor = successor_after(event["kind"], event["detail"], successor)
+    return successor
+
+
+def require_superseded(detail: Json, successor: str | None) -> None:
+    """What was retired on purpose stays so, and only its successor's fall brings a memory back."""
+    require_rule(successor is not None, "the memory is already retired for good")
+    require_rule(detail.get("successor", successor) == successor, "that is not its successor")
 
 
 def erase_order(tenant: str, memory: str) -> Json:

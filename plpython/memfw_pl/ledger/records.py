@@ -11,6 +11,7 @@ from memfw_pl.ledger.entry import Entry, Heads, parse_head
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation, require
 
 SECRETS = ("salt", "content", "embedding", "exemplars")
@@ -28,6 +29,12 @@ def live_state(heads: Heads) -> Json | None:
 def is_unreadable(label: str | None) -> bool:
     """Whether text under this label is for reviewers alone."""
     return label is None or label in QUARANTINED
+
+
+def may_be_outranked(content: Json, heads: Heads) -> bool:
+    """Whether a more trusted value could be current under the same key."""
+    trust = heads.provenance and heads.provenance.state["trust"]
+    return status_of(heads) == "stored" and content["key"] is not None and trust != LEVELS[-1]
 
 
 def check_content(record: Json, heads: Heads, partial: bool) -> Json | None:
@@ -129,6 +136,7 @@ def summary(record: Json, heads: Heads) -> Json:
         "id": record["id"],
         "metadata": json.loads(content.get("metadata", "null")),
         "derived_from": content.get("derived_from", []),
+        "outranked_by": record.get("outranked_by"),
         "trust": state["trust"],
         "status": status_of(heads),
         "label": state["label"],

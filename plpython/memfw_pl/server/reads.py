@@ -14,7 +14,7 @@ from memfw_pl.ledger.content import origin
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, instant
 from memfw_pl.ledger.labels import label_of
-from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
@@ -25,6 +25,7 @@ _WAITING = Query(
     " AND kind = 'write' AND refusal IS NULL",
     *("text", "uuid"),
 )
+_OUTRANKING = Query("SELECT * FROM memfw._outranking($1, $2, $3, $4) LIMIT 1", *("text",) * 4)
 _CHAINS = Query(
     "SELECT e.body, encode(e.signature, 'hex') AS signature,"
     " encode(n.salt, 'hex') AS salt, n.text AS note FROM memfw.entries e LEFT JOIN memfw.notes n"
@@ -77,6 +78,10 @@ def history_rows(name: str, memory: str) -> list[Json]:
     ]
 
 
+def successor(log: Log, memory: str) -> str | None:
+    return successor_in(records.history(memory, _CHAINS.rows(log.name, memory), log.tenant)[0])
+
+
 def find(log: Log, ids: list[str], reviewer: bool) -> Iterator[Found]:
     """The memories that exist among `ids`, checked, and without what the caller may not read."""
     tenant = log.tenant
@@ -93,6 +98,9 @@ def find(log: Log, ids: list[str], reviewer: bool) -> Iterator[Found]:
             continue
         if not reviewer and status_of(heads) != "erased" and records.is_unreadable(label_of(heads)):
             record = _withhold(record, record["content"])
+        elif records.may_be_outranked(record["content"], heads):
+            slot = record["content"]["namespace"], record["content"]["key"]
+            record["outranked_by"] = _OUTRANKING.value(log.name, *slot, record["state"]["trust"])
         yield Found(record, heads)
 
 

@@ -21,7 +21,7 @@ from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import HeadsOf, status_of
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.search.wording import opening_key
-from memfw_pl.server import heads, index
+from memfw_pl.server import heads, index, reads
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query, Row, halfvec
 
@@ -52,7 +52,7 @@ _NOTIFY = Query("SELECT pg_notify(memfw._channel($1, 'quarantine'), $2)", "text"
 _ERASE = Query("SELECT memfw._erase($1, $2)", "text", "uuid")
 
 # The housekeeper appends these on its own account. Every other kind answers a request.
-_UNASKED = ("screen", "supersede", "reembed", "classify", "contain", "verdict")
+_UNASKED = ("screen", "supersede", "reinstate", "reembed", "classify", "contain", "verdict")
 
 # Only what the tables give back unchanged, or the memory could never verify again.
 _HALVES = re.compile("(?:[0-9a-f]{4})+")
@@ -72,7 +72,8 @@ def append(row: Row) -> None:
     require(entry.format == FORMAT, "malformed", f"a new entry must have format version {FORMAT}")
     heads_of = functools.cache(functools.partial(heads.heads_of, name))
     signed = {part: row[part] and row[part].hex() for part in ("signature", "transition")}
-    admission.admit(entry, signed, log.tenant, log.size, log.root, heads_of)
+    successor_of = functools.partial(reads.successor, log)
+    admission.admit(entry, signed, log.tenant, log.size, log.root, heads_of, successor_of)
 
     attached = json.loads(row["attachment"] or "{}")
     require(isinstance(attached, dict), "malformed", "the attachment is not an object")
