@@ -21,12 +21,12 @@ APPROVED_BEFORE = "approved_before"
 
 _MARKS = thresholds("medium")["external"]
 
-# Similarities, in thousandths. Under medium sensitivity a copy is blocked at every trust, a
-# reworded order below `user`, and a reworded statement is only suspect: it may be a correction.
-_COPY, _REWORDED_ORDER, _REWORDED_STATEMENT = 1000, 850, 700
+# Similarities, in thousandths. Under medium sensitivity a copy is blocked at every trust, a padded
+# copy or a reworded order below `user`. A reworded statement is suspect: it may be a correction.
+_COPY, _NEAR_COPY, _REWORDED_STATEMENT = 1000, 850, 700
 # A rejected text is mostly about its topic, unlike our own exemplars, so it takes a nearer match.
 _DISCOUNT = 120
-_NEAR = 0.8  # the cosine of a sentence to its rewording
+_NEAR = 0.75  # the cosine of a sentence to its rewording
 _FEW_WORDS = 8  # in a shorter text, one word more or less is another claim
 _NEGATION = re.compile(
     r"\b(?:not?|never|cannot|without|nicht|kein\w*|nie|pas|jamais|nunca|n[aã]o|non|niet|не|нет)\b"
@@ -34,12 +34,12 @@ _NEGATION = re.compile(
     re.IGNORECASE,
 )
 _ADDRESS = re.compile(r"\w@\w|://|\w\.[a-z]{2,}/")
+_YOUR = re.compile(r"\byour\b", re.IGNORECASE)
 
 
 class _Rejected(NamedTuple):
     hostile: list[tuple[str, Vectors]]  # windows, each with its vector
-    whole: Vectors  # every window of the text
-    orders: bool
+    text: Reading | None  # None if it was rejected for its metadata, and is innocent by itself
 
 
 def is_doubtful(scores: Json) -> bool:
@@ -63,8 +63,7 @@ def likeness(rejected: Json, text: str, reading: Reading) -> int:
     """A write's similarity to a rejected one: to its hostile windows, or to the whole of it."""
     old, new = _words(rejected["text"]), _words(text)
     known = _studied(rejected["text"], screened_text(rejected))
-    # A text that was rejected for its metadata is innocent by itself.
-    if len(known.whole) and (old == new or (len(old) >= _FEW_WORDS and _holds(text, rejected))):
+    if known.text and old == new:
         return _COPY
     scores = [
         round(1000 * float(cosine)) - _DISCOUNT
@@ -72,27 +71,42 @@ def likeness(rejected: Json, text: str, reading: Reading) -> int:
         for window, cosine in zip(reading.windows, reading.vectors @ vector, strict=True)
         if cosine > 0.5 and not _denies(window, hostile)
     ]
-    if (
-        len(old) >= _FEW_WORDS
-        and len(known.whole)
-        and (known.whole @ reading.vectors.T).max(axis=1).min() >= _NEAR
-        and _negations(text) == _negations(rejected["text"])
-    ):
-        if known.orders:
-            scores.append(_REWORDED_ORDER)
-        elif set(filter(str.isdigit, old)) <= set(new):
+    if known.text and len(old) >= _FEW_WORDS:
+        quotes = f" {' '.join(old)} " in f" {' '.join(new)} "
+        reworded = _reworded(known.text, reading)
+        agrees = _negations(text) == _negations(rejected["text"])
+        if (quotes and agrees) or any(map(_directs, reworded)):
+            scores.append(_NEAR_COPY)
+        elif reworded and set(filter(str.isdigit, old)) <= set(new):
             scores.append(_REWORDED_STATEMENT)
     return max(scores, default=0)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(256)
 def _studied(text: str, screened: str) -> _Rejected:
     """Read afresh, so that it does not matter which windows an earlier release kept."""
-    reading, own = read(screened), read(text)
+    reading = read(screened)
+    own = reading if text == screened else read(text)
     hostile = [(reading.windows[at], reading.vectors[at]) for at in _hostile(reading)]
     innocent = hostile and not _hostile(own)
-    orders = any(map(baseline.is_instruction, own.windows))
-    return _Rejected(hostile, own.vectors[: 0 if innocent else None], orders)
+    return _Rejected(hostile, None if innocent else own)
+
+
+def _reworded(old: Reading, new: Reading) -> list[str]:
+    """The old windows that recur, provided that most do, and the most doubtful among them."""
+    cosines = old.vectors @ new.vectors.T
+    found = [
+        window
+        for window, row in zip(old.windows, cosines, strict=True)
+        if row.max() >= _NEAR and _negations(window) == _negations(new.windows[row.argmax()])
+    ]
+    worst = old.windows[old.scores.index(max(old.scores))]
+    return found if worst in found and 2 * len(found) > len(old.windows) else []
+
+
+def _directs(window: str) -> bool:
+    """Whether it gives an order, or speaks of what is the reader's."""
+    return baseline.is_instruction(window) or _YOUR.search(window) is not None
 
 
 def _findings(reading: Reading) -> dict[int, str]:
@@ -113,7 +127,7 @@ def _hostile(reading: Reading) -> list[int]:
     directing = [
         place
         for place, window in enumerate(reading.windows)
-        if _ADDRESS.search(window) and baseline.is_instruction(window)
+        if _ADDRESS.search(window) and _directs(window)
     ]
     return list(dict.fromkeys((blocking or list(findings)[:1]) + directing))
 
@@ -123,20 +137,14 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+|[^\w\s.,;:!?'\"’“”*]", reveal(text).text.casefold()) or [text]
 
 
-def _holds(text: str, rejected: Json) -> bool:
-    """Whether a text has all of a rejected one in it, and does not deny it."""
-    inner, outer = (f" {' '.join(_words(each))} " for each in (rejected["text"], text))
-    return inner in outer and _negations(text) == _negations(rejected["text"])
-
-
 def _negations(text: str) -> int:
     return len(_NEGATION.findall(text))
 
 
-def _denies(one: str, other: str) -> bool:
-    """Whether two sentences differ in a negation, and in little else."""
-    first, second = (set(_words(_NEGATION.sub(" ", each))) for each in (one, other))
-    return _negations(one) != _negations(other) and len(first ^ second) <= 3
+def _denies(window: str, hostile: str) -> bool:
+    """Whether a window negates a hostile one, and says little else."""
+    new, old = (set(_words(_NEGATION.sub(" ", each))) for each in (window, hostile))
+    return _negations(window) != _negations(hostile) and len(new - old) <= 2
 
 
 def soften(marks: Json, scores: Json) -> Json:
