@@ -31,6 +31,7 @@ def check_url(url: object) -> str:
             isinstance(url, str)
             and url.startswith(("http://", "https://"))
             and urlsplit(url).hostname
+            and urlsplit(url).port != 0  # raises if a slash in the password made it the port
         ):
             return url
     # The URL is not quoted, since it may hold a secret.

@@ -110,7 +110,8 @@ def put(settings: Settings, key: str, given: object) -> Any:
     try:
         settings[section][name] = reader(given if isinstance(given, str) else json.dumps(given))
     except ValueError as expected:
-        raise InvalidInput(f"{key} must be {expected}, not {given!r:.60}") from None
+        quoted = "" if name in ("url", "webhook") else f", not {given!r:.60}"  # a URL can be secret
+        raise InvalidInput(f"{key} must be {expected}{quoted}") from None
     return settings[section][name]
 
 
