@@ -169,6 +169,12 @@ class Owner(Client):
             self._order(tenant, "policy", policy=policy)
 
     def _erase(self, ids: list[str]) -> int:
+        if imported := self._database.value(queries.IMPORTED, ids, self.tenant):
+            logger.warning(
+                "came from an import, and will return with the next one "
+                "unless you delete it from the file too: %s",
+                _listed(imported),
+            )
         self._submit(self._chain(), [erase_order(self.tenant, memory) for memory in ids], None)
         _require_obeyed(all(memory.status == "erased" for memory in self._find(ids).values()))
         return len(ids)

@@ -94,5 +94,6 @@ BEGIN
     DELETE FROM memfw.exemplars WHERE tenant = name AND memory = id;
     DELETE FROM memfw.notes WHERE tenant = name AND memory = id;
     DELETE FROM memfw.counted WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.imports WHERE tenant = name AND memory = id;
     DELETE FROM memfw.requests WHERE tenant = name AND memory = _erase.id;
 END $$;

@@ -2,12 +2,12 @@
 
 -- A waiting or refused write holds its text too. It comes after every settled one.
 CREATE FUNCTION memfw._kept(name text)
-RETURNS TABLE (memory uuid, namespace text, key text, source text, derived_from uuid[], place bigint[]) STABLE LANGUAGE sql
+RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], place bigint[]) STABLE LANGUAGE sql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT c.memory, c.namespace, c.key, c.source, c.derived_from, ARRAY[0, c.written]
+    SELECT c.memory, c.namespace, c.key, c.derived_from, ARRAY[0, c.written]
     FROM memfw.contents c WHERE c.tenant = name
     UNION ALL
-    SELECT r.memory, r.body ->> 'namespace', r.body ->> 'key', r.body ->> 'source',
+    SELECT r.memory, r.body ->> 'namespace', r.body ->> 'key',
         ARRAY(SELECT jsonb_array_elements_text(r.body -> 'derived_from')::uuid), ARRAY[1, r.number]
     FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write'
 $$;
@@ -48,3 +48,38 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION memfw.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
 GRANT EXECUTE ON FUNCTION memfw.beneath TO memfw_reviewer;
+
+CREATE FUNCTION memfw.mark_imported(ids uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{app}');
+    id uuid;
+BEGIN
+    -- In order, so that two imports of one file cannot deadlock.
+    FOR id IN
+        SELECT asked FROM unnest(ids) asked
+        WHERE (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.memory = asked)
+           OR (SELECT true FROM memfw.requests r WHERE r.tenant = name AND r.id = asked AND r.kind = 'write' AND r.refusal IS NULL)
+        ORDER BY asked
+    LOOP
+        PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
+        INSERT INTO memfw.imports VALUES (name, id) ON CONFLICT DO NOTHING;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION memfw.mark_imported IS 'note that these memories came from a file, which erasure does not reach';
+GRANT EXECUTE ON FUNCTION memfw.mark_imported TO memfw_app;
+
+CREATE FUNCTION memfw.imported(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer}');
+BEGIN
+    -- Release 0.1.0 marked nothing, but its imports have this source by default.
+    RETURN ARRAY(
+        SELECT i.memory FROM memfw.imports i WHERE i.tenant = name AND i.memory = ANY (ids)
+        UNION
+        SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.memory = ANY (ids) AND c.source = 'import'
+        ORDER BY 1);
+END $$;
+COMMENT ON FUNCTION memfw.imported IS 'those of these memories that came from a file';
+GRANT EXECUTE ON FUNCTION memfw.imported TO memfw_reviewer;

@@ -27,3 +27,10 @@ CREATE TABLE memfw.counted (
     PRIMARY KEY (tenant, memory, request)
 );
 ALTER TABLE memfw.counted ALTER request SET STATISTICS 0;
+
+-- Which memories are also in a file, so that erasure can say so. Unsigned: it decides nothing.
+CREATE TABLE memfw.imports (
+    tenant text COLLATE "C",
+    memory uuid,
+    PRIMARY KEY (tenant, memory)
+);

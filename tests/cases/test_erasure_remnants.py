@@ -47,3 +47,15 @@ def test_namespaces_beneath_take_recursive(tenant, store):
     assert [name for name in beneath + apart if repr(name) in refused.stderr] == beneath
     assert tenant.json("erase", "-n", "user.kim", "--recursive", "--yes") == {"erased": 4}
     assert statuses(store, memories) == ["erased"] * 4 + ["stored"] * 4
+
+
+def test_erasing_an_imported_memory_says_so(tenant, store, tmp_path, caplog):
+    (tmp_path / "a.md").write_text("- Kim has asthma.")
+    tenant.json("import", tmp_path / "a.md", "--source", "agent")
+    [imported], typed = store.list(), store.remember("Kim likes tea.", source="agent")
+    assert tenant.json("erase", imported.id, typed.id, "--yes") == {"erased": 2}
+    [warning] = caplog.messages
+    assert "came from an import" in warning
+    assert str(imported.id) in warning and str(typed.id) not in warning
+    left = tenant.sql("admin").execute("SELECT FROM memfw.imports WHERE tenant = %s", [tenant.name])
+    assert left.rowcount == 0

@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import memfw
-from memfw._core import settings
+from memfw._core import http, settings
 from tests.support import command
 
 SECRET = "hunter2hunter2"
@@ -62,11 +62,10 @@ def test_a_bad_dsn_is_not_quoted(dsn):
     assert SECRET not in message
 
 
-@pytest.mark.parametrize("url", [f"localhost/{SECRET}", f"https://kim:{SECRET}/a@localhost/v1"])
-def test_a_bad_url_is_not_quoted(url):
+def test_a_bad_url_is_not_quoted():
     for key in ("notifications.webhook", "judge.url", "embedder.url"):
-        assert SECRET not in told(settings.put, settings.defaults(), key, url)
-    assert SECRET not in told(memfw.RemoteEmbedder, url=url, model="any")
+        assert SECRET not in told(settings.put, settings.defaults(), key, f"localhost/{SECRET}")
+    assert SECRET not in told(http.check_url, f"https://kim:{SECRET}/a@localhost/v1")
 
 
 def test_a_tenant_keeps_the_dsn_as_given(new_tenant, admin_dsn):

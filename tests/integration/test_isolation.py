@@ -246,6 +246,7 @@ def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, oth
     for each in (tenant, other):
         each.tamper("INSERT INTO memfw.notes VALUES (%s, 0, NULL, '', '')", each.name)
         each.tamper("INSERT INTO memfw.counted VALUES (%s, %s, %s)", each.name, *[uuid.uuid4()] * 2)
+        each.tamper("INSERT INTO memfw.imports VALUES (%s, gen_random_uuid())", each.name)
         each.tamper(
             "INSERT INTO memfw.exemplars SELECT * FROM (SELECT tenant, memory, part, model,"
             " embedding FROM memfw.vectors WHERE {mine}) v"

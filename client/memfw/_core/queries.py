@@ -42,6 +42,7 @@ LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s,
 JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
 RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"
 HELD_WITH = "SELECT memfw.held_with(%s::uuid[], %s)::text[]"
+MARK_IMPORTED = "SELECT memfw.mark_imported(%s::uuid[], %s)"
 LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
 
 # A reviewer
@@ -76,6 +77,7 @@ REFUSED = """
 """
 LOG = "SELECT memfw.log(%s)"
 MEMBERS = "SELECT id::text FROM unnest(%s::text[]) name, unnest(memfw.members(name, %s)) id"
+IMPORTED = "SELECT memfw.imported(%s::uuid[], %s)::text[]"
 BENEATH = "SELECT memfw.beneath(%s, %s)"
 REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 

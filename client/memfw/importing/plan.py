@@ -124,6 +124,12 @@ class Plan:
         query = "UPDATE rows SET fate = ?, id = ?, reason = ? WHERE place = ?"
         self._db.execute(query, (fate, id, reason, place))
 
+    def present(self) -> Iterator[list[str]]:
+        """The ids of the rows that the store had already, some at a time."""
+        found = self._db.execute("SELECT id FROM rows WHERE id NOT NULL")
+        while some := found.fetchmany(1000):
+            yield [memory for (memory,) in some]
+
     def rewritten(self) -> list[tuple[int, str]]:
         """The place and id of each stored row under whose key a later row was just written."""
         return self._db.execute(_REWRITTEN).fetchall()

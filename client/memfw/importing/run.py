@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from memfw._core import queries
 from memfw.errors import InvalidInput, NotFound, Unavailable
 from memfw.importing import files
 from memfw.importing.authority import Authority
@@ -41,6 +42,8 @@ def compare(plan: Plan, store: Store) -> None:
     if plan.repeats_a_key():
         _await_backlog(store)
     plan.compare(store.export())
+    for ids in plan.present():
+        _mark_imported(store, ids)
 
 
 def write(
@@ -64,6 +67,10 @@ def mark_superseded(plan: Plan, store: Store) -> None:
     for place, memory in plan.rewritten():
         if store.get(memory).status == "retired":
             plan.settle(place, "superseded", memory)
+
+
+def _mark_imported(store: Store, ids: list[str]) -> None:
+    store._database.value(queries.MARK_IMPORTED, ids, store.tenant)
 
 
 def _add(plan: Plan, path: Path, row: Row | Refusal, authority: Authority) -> None:
@@ -98,6 +105,7 @@ def _write(plan: Plan, store: Store, batch: list[tuple[int, Json]]) -> list[str]
             return _write(plan, store, batch[:half]) + _write(plan, store, batch[half:])
         plan.settle(batch[0][0], "refused", None, str(error))
         return ["refused"]
+    _mark_imported(store, [str(memory.id) for memory in memories])
     fates = [_FATES.get(memory.status, "stored") for memory in memories]
     for (place, _), memory, fate in zip(batch, memories, fates, strict=True):
         plan.settle(place, fate, str(memory.id))
