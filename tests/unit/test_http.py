@@ -148,13 +148,13 @@ def test_no_error_or_log_holds_a_secret(caplog):
     errors += [failure(reply(None), host=host)[0], failure(reply(200), key=f"{KEY}\n{KEY}")[0]]
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        for port in (closed.getsockname()[1], "port"):
-            with pytest.raises(memfw.Unavailable) as raised:
-                post(port, host=host)
-            errors.append(raised.value)
-    with pytest.raises(memfw.InvalidInput) as raised:
-        http.check_url(f"htps://{host}/{PATH}")
-    errors.append(raised.value)
+        with pytest.raises(memfw.Unavailable) as raised:
+            post(closed.getsockname()[1], host=host)
+        errors.append(raised.value)
+    for url in (f"htps://{host}/{PATH}", f"http://{host}:port/{PATH}"):
+        with pytest.raises(memfw.InvalidInput) as raised:
+            http.check_url(url)
+        errors.append(raised.value)
     told = (
         caplog.text
         + errors[0].code
