@@ -348,3 +348,13 @@ def test_a_filter_finds_an_item_past_recalls_limit(items, monkeypatch):
     items.batch([PutOp(KIM, key, {"text": text, "tag": key}) for key, text in drinks.items()])
     assert keys(items.search(KIM, query="tea", filter={"tag": "c"})) == ["c"]
     assert [item.score > 0 for item in items.search(KIM, query="tea")] == [True, True, False]
+
+
+def test_a_rejected_value_gives_its_key_back_but_undoes_no_delete(items, store, tenant):
+    items.batch([PutOp(KIM, key, TEA) for key in "abc"])
+    items.delete(KIM, "c")
+    items.batch([PutOp(KIM, key, JAZZ) for key in "abc"])
+    newest = [memory.id for memory in store.list("user.kim")]
+    items.delete(KIM, "b")
+    tenant.reviewer().label_many(newest, "poison_confirmed")
+    assert {item.key: item.value for item in items.search(KIM)} == {"a": TEA}
