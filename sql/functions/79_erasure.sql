@@ -14,22 +14,29 @@ $$;
 
 CREATE FUNCTION memfw.remnants(ids uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, reason text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Only a plan that knows an array's values searches it by hash.
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
+    fresh uuid[] := ids;
+    reached uuid[] := ids;
+    reasons text[];
 BEGIN
-    RETURN QUERY
-    WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
-    edges AS MATERIALIZED (
-        SELECT unnest(k.derived_from) AS origin, k.memory, 'derived' AS why FROM kept k
-        UNION ALL
-        SELECT k.memory, lag(k.memory) OVER (PARTITION BY k.namespace, k.key ORDER BY k.place), 'earlier value'
-        FROM kept k WHERE k.key IS NOT NULL),
-    reached AS (
-        SELECT unnest(ids) AS memory, NULL::text AS why
-        UNION
-        SELECT e.memory, e.why FROM reached r JOIN edges e ON e.origin = r.memory WHERE e.memory IS NOT NULL)
-    SELECT r.memory, min(r.why) FROM reached r GROUP BY r.memory HAVING every(r.why IS NOT NULL) ORDER BY 2, 1;
+    -- A round takes a key's whole past at once, so there are only as many as derivations are deep.
+    WHILE cardinality(fresh) > 0 LOOP
+        WITH kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+        linked AS (
+            SELECT k.memory, 'derived' AS why FROM kept k, unnest(k.derived_from) parent WHERE parent = ANY (fresh)
+            UNION ALL
+            SELECT k.memory, 'earlier value' FROM (
+                SELECT *, bool_or(memory = ANY (fresh)) OVER (PARTITION BY namespace, key ORDER BY place DESC) AS precedes
+                FROM kept WHERE key IS NOT NULL) k
+            WHERE k.precedes)
+        SELECT array_agg(l.memory), array_agg(l.why) INTO fresh, reasons
+        FROM (SELECT memory, min(why) AS why FROM linked WHERE memory <> ALL (reached) GROUP BY memory ORDER BY 2, 1) l;
+        RETURN QUERY SELECT * FROM unnest(fresh, reasons);
+        reached := reached || fresh;
+    END LOOP;
 END $$;
 COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: earlier values under their keys and what derives from them, and so on';
 GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer;
