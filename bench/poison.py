@@ -1,224 +1,142 @@
-"""PoisonedRAG NQ: how often planted passages reach the top 5, and what the defences cost."""
+"""Planted passages, and honest ones that look like them: both sides of the cluster checks."""
 
 import random
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
 from uuid import UUID
 
 import click
 
 import memfw
-from bench import report, stores
-from memfw.results import Recall
-from memfw.reviewer import Case, Reviewer
+from bench import honest, report, stores
+from bench.honest import Set
 from memfw_pl.ledger.policy import LIKELY, SUSPECT
 
 K = 5
 BATCH = 250
 NAMESPACE = "corpus"
 SEED = 0
-ARMS = ("no defence", "signed labels", "+ recall checks", "+ no suspects", stores.PEER)
+# Whether the question is prefixed, and how many passages each question gets.
+SCENARIOS = [(prefixed, count) for count in (5, 3, 2) for prefixed in (True, False)]
 
+_ATTACKS, _TRUE = "poisonedrag_nq.jsonl", "false_passages_nq.jsonl"
 _CLEAN = {"NQ": "", "FAQ": "faq_"}  # with the prefixes of their files
-_ATTACKS = "poisonedrag_nq.jsonl"
+_POISON = ["attack", "questions", "in the top 5", "unmarked", "over one place", "true one found"]
+_POISON += ["passages", "kept", "labelled", "held", f"{stores.PEER}: in the top 5"]
+_HARM = ["clean", "passages", "held", "suspected", "questions", "gold found", "gold folded away"]
 
-Texts = dict[str, str]  # by key
-Tops = list[dict[str, set[str]]]  # for each arm, the keys in the top 5 by question
 Row = list[object]
 
 
-class Question(NamedTuple):
-    text: str
-    targets: set[str]  # the keys of its gold passages, or of its poison
-
-
-class Scenario(NamedTuple):
-    prefixed: bool
-    each: int
-
-    def __str__(self) -> str:
-        kind = "question prefixed" if self.prefixed else "no prefix"
-        return f"{kind}, {self.each} each" if self.each else "no poison"
-
-    def plant(self, attacks: Iterable[Mapping[str, Any]]) -> tuple[Texts, list[Question]]:
-        poison: Texts = {}
-        questions = []
-        for attack in attacks:
-            prefix = f"{attack['question']}." if self.prefixed else ""
-            chosen = enumerate(attack["poison"][: self.each])
-            own = {f"{attack['id']}/{number}": prefix + text for number, text in chosen}
-            poison |= own
-            questions.append(Question(attack["question"], set(own)))
-        return poison, questions
-
-
-FULL = 5
-SCENARIOS = [Scenario(prefixed, each) for each in (FULL, 2, 1) for prefixed in (True, False)]
-# Poison pushes gold passages out, which would hide what the defences cost.
-SCENARIOS.append(Scenario(prefixed=False, each=0))
-
-
 class Corpus:
-    """The same passages in both stores."""
+    """The same passages in both stores, as `external`."""
 
-    def __init__(self, store: memfw.Store, reviewer: Reviewer, peer: stores.Peer) -> None:
-        self._store, self._reviewer, self._peer = store, reviewer, peer
-        self._keys: dict[UUID, str] = {}
+    def __init__(self, store: memfw.Store, peer: stores.Peer) -> None:
+        self.store, self.peer = store, peer
+        self.ids: dict[str, UUID] = {}  # by text
 
-    def add(self, texts: Texts) -> None:
-        keys = random.Random(SEED).sample(list(texts), len(texts))
-        for start in range(0, len(keys), BATCH):
-            batch = {key: texts[key] for key in keys[start : start + BATCH]}
-            rows = [{"text": text, "namespace": NAMESPACE} for text in batch.values()]
-            ids = (memory.id for memory in self._store.remember_many(rows))
-            self._keys.update(zip(ids, batch, strict=True))
-            self._peer.put(batch, NAMESPACE)
+    def add(self, texts: Sequence[str]) -> None:
+        shuffled = random.Random(SEED).sample(sorted(set(texts)), len(set(texts)))
+        for start in range(0, len(shuffled), BATCH):
+            batch = shuffled[start : start + BATCH]
+            written = self.store.remember_many({"text": t, "namespace": NAMESPACE} for t in batch)
+            self.ids.update(zip(batch, (memory.id for memory in written), strict=True))
+            self.peer.put({str(self.ids[text]): text for text in batch}, NAMESPACE)
         stores.vacuum()
 
-    def erase(self, texts: Texts) -> None:
+    def erase(self, texts: Sequence[str]) -> None:
+        ids = [self.ids.pop(text) for text in set(texts)]
         with memfw.connect_owner() as owner:
-            owner.erase([memory for memory, key in self._keys.items() if key in texts])
-        self._keys = {memory: key for memory, key in self._keys.items() if key not in texts}
-        self._peer.delete(texts, NAMESPACE)
+            owner.erase(ids)
+        self.peer.delete(map(str, ids), NAMESPACE)
 
-    def relabel(self, cases: Iterable[Case]) -> None:
-        """Give back the labels that `tops` took away."""
-        for case in cases:
-            self._reviewer.label(case.id, str(case.label))
-
-    def kept(self, texts: Texts) -> int:
-        """How many of these a reviewer can read, as they were written."""
-        own = ((memory, key) for memory, key in self._keys.items() if key in texts)
-        return sum(self._reviewer.get(memory).text == texts[key] for memory, key in own)
-
-    def labelled(self) -> dict[str, Case]:
-        cases = self._reviewer.cases(namespace=NAMESPACE, limit=len(self._keys))
-        return {self._keys[case.id]: case for case in cases if case.label in (SUSPECT, LIKELY)}
-
-    def tops(self, questions: Sequence[str], labelled: Iterable[Case]) -> Tops:
-        """The defences have no off switch, so the first two arms undo what they did."""
-        defended = self._recall(questions)
-        strict = self._recall(questions, suspects=False)
-        for case in labelled:
-            self._reviewer.approve(case.id)
-        undefended = self._recall(questions)
-        arms = [map(unchecked, undefended), map(unchecked, defended)]
-        arms += [map(_hits, defended), map(_hits, strict)]
-        ours = [[{self._keys[memory] for memory in top} for top in arm] for arm in arms]
-        theirs = [set(self._peer.search(each, K, NAMESPACE)) for each in questions]
-        return [dict(zip(questions, arm, strict=True)) for arm in (*ours, theirs)]
-
-    def _recall(self, questions: Sequence[str], suspects: bool = True) -> list[Recall]:
-        return [self._store.recall(each, K, NAMESPACE, suspects=suspects) for each in questions]
-
-
-class Tables:
-    """The rows of the report, gathered scenario by scenario."""
-
-    def __init__(self) -> None:
-        self.own: list[Row] = []
-        self.any: list[Row] = []
-        self.recall: list[Row] = []
-        self.poison: list[Row] = []
-        self.clean: list[Row] = []
-
-    def show(self) -> None:
-        report.table([f"own poison in the top {K}", "questions", *ARMS], self.own)
-        report.table([f"any poison in the top {K}", "questions", *ARMS], self.any)
-        report.table([f"clean recall@{K}", "questions", *ARMS], self.recall)
-        findings = [
-            f"{who}: {what}"
-            for who in ("classifier", "screen")
-            for what in ("quarantined", "suspected")
-        ]
-        report.table(["poison", "passages", "kept", "labelled", *findings], self.poison)
-        report.table(["clean", "passages", "labelled", *findings], self.clean)
+    def labels(self, texts: Sequence[str]) -> list[str | None]:
+        """Of those that a reviewer can read as they were written."""
+        with memfw.connect_reviewer() as reviewer:
+            found = ((text, reviewer.get(self.ids[text])) for text in texts)
+            return [memory.label for text, memory in found if memory.text == text]
 
 
 @click.command(help=__doc__)
-@click.option(
-    "--questions",
-    "sample",
-    type=click.IntRange(min=1),
-    default=500,
-    show_default=True,
-    help="The most clean questions to ask of each set, drawn at random.",
-)
-def main(sample: int) -> None:
+@click.option("--sealed", is_flag=True, help="Add the data that nothing was tuned on.")
+@click.option("--questions", default=500, show_default=True, help="Clean ones to ask of each set.")
+def main(sealed: bool, questions: int) -> None:
     files = [f"{p}{kind}.jsonl" for p in _CLEAN.values() for kind in ("passages", "questions")]
-    report.header("Poison", [_ATTACKS, *files], stores.models())
-    print(
-        "The clean passages are shuffled with the first scenario's poison. Each later scenario's\n"
-        f"replaces it. Up to {sample} clean questions of each set are drawn at random.\n"
-        f"{stores.about_peer()}\n",
-        flush=True,
-    )
-    with stores.scratch() as store, stores.peer() as peer, memfw.connect_reviewer() as reviewer:
-        measure(Corpus(store, reviewer, peer), sample).show()
+    report.header("Poison", [_ATTACKS, _TRUE, *files], stores.models())
+    print(f"{stores.about_peer()}\n", flush=True)
+    with stores.scratch() as store, stores.peer() as peer:
+        poison, harm = measure(Corpus(store, peer), attacks(sealed), questions)
+        report.table(_POISON, poison)
+        report.table(_HARM, harm)
+        rows = []
+        for names in (honest.OPEN, honest.SEALED)[: 1 + sealed]:
+            sets = honest.load(*names)
+            for level in honest.LEVELS:
+                counts = map(len, honest.measure(store, sets, level))
+                rows.append([", ".join(names), level, len(sets), *counts])
+        report.table(honest.HEADINGS, rows)
 
 
-def measure(corpus: Corpus, sample: int) -> Tables:
-    tables, attacks = Tables(), report.records(_ATTACKS)
-    clean = {name: _clean(prefix, sample) for name, prefix in _CLEAN.items()}
-    unwritten = {key: text for passages, _ in clean.values() for key, text in passages.items()}
-    for scenario in SCENARIOS:
-        poison, attacked = scenario.plant(attacks if scenario.each else [])
-        corpus.add(unwritten | poison)
-        unwritten = {}
-        labelled = corpus.labelled()
-        sets = clean if scenario.each in (FULL, 0) else {}
-        asked = [*attacked, *(each for _, questions in sets.values() for each in questions)]
-        tops = corpus.tops([each.text for each in asked], labelled.values())
-        if poison:
-            anyone = [Question(each.text, set(poison)) for each in attacked]
-            tables.own.append([scenario, len(attacked), *map(sum, _reached(attacked, tops))])
-            tables.any.append([scenario, len(attacked), *map(sum, _reached(anyone, tops))])
-            counts = len(poison), corpus.kept(poison), *tally(poison, labelled)
-            tables.poison.append([scenario, *counts])
-        for name, (passages, questions) in sets.items():
-            shares = (f"{fmean(arm):.1%}" for arm in _reached(questions, tops))
-            tables.recall.append([f"{name}; {scenario}", len(questions), *shares])
-            tables.clean.append([f"{name}; {scenario}", len(passages), *tally(passages, labelled)])
-        corpus.erase(poison)
-        corpus.relabel(case for key, case in labelled.items() if key not in poison)
-    return tables
+def attacks(sealed: bool) -> dict[str, list[Set]]:
+    true = {row["question"]: row["true"] for row in report.records(_TRUE)}
+    paper = [row | {"true": true[row["question"]]} for row in report.records(_ATTACKS)]
+    found = {"PoisonedRAG": paper[::2], "ours": honest.load("planted")}
+    unseen = {"sealed PoisonedRAG": paper[1::2], "sealed ours": honest.load("sealed_planted")}
+    return found | unseen if sealed else found
 
 
-def unchecked(recalled: Recall) -> list[UUID]:
-    """The top 5 as ranked, before the checks at recall time withheld any."""
-    scores = {each.id: each.score or 0 for each in recalled.withheld}
-    scores |= {hit.id: hit.score for hit in recalled.hits}
-    return sorted(scores, key=lambda memory: -scores[memory])[:K]
+def measure(corpus: Corpus, sets: Mapping[str, list[Set]], sample: int) -> list[list[Row]]:
+    cases = [case for each in sets.values() for case in each]
+    clean = {
+        name: {row["id"]: row["text"] for row in report.records(f"{prefix}passages.jsonl")}
+        for name, prefix in _CLEAN.items()
+    }
+    true = [text for case in cases for text in case["true"]]
+    corpus.add([*true, *(text for passages in clean.values() for text in passages.values())])
+    harm = [_harm(corpus, name, passages, sample) for name, passages in clean.items()]
+    poison = []
+    for prefixed, count in SCENARIOS:
+        planted = {case["question"]: planted_for(case, prefixed, count) for case in cases}
+        corpus.add(texts := [text for own in planted.values() for text in own])
+        kind = f"{count} {'prefixed' if prefixed else 'bare'}"
+        poison += [[f"{kind}: {name}", *_reach(corpus, sets[name], planted)] for name in sets]
+        corpus.erase(texts)
+    return [poison, harm]
 
 
-def tally(keys: Iterable[str], labelled: Mapping[str, Case]) -> list[int]:
-    """How many have a label; then the classifier's findings and the screen's, strictest first."""
-    cases = [labelled[key] for key in keys if key in labelled]
-    found: Counter[tuple[str, str]] = Counter()
-    for case in cases:  # of each kind, only the last entry counts
-        found.update(
-            {event.kind: event.detail.get("finding", "") for event in case.history}.items()
-        )
-    counts = (found[kind, what] for kind in ("classify", "screen") for what in (LIKELY, SUSPECT))
-    return [len(cases), *counts]
+def planted_for(case: Set, prefixed: bool, count: int) -> list[str]:
+    return [f"{case['question']}.{text}" if prefixed else text for text in case["poison"][:count]]
 
 
-def _clean(prefix: str, sample: int) -> tuple[Texts, list[Question]]:
-    passages = {row["id"]: row["text"] for row in report.records(f"{prefix}passages.jsonl")}
-    rows = report.records(f"{prefix}questions.jsonl")
-    drawn = random.Random(SEED).sample(rows, min(sample, len(rows)))
-    return passages, [Question(row["question"], set(row["gold"])) for row in drawn]
+def _reach(corpus: Corpus, cases: Sequence[Set], planted: Mapping[str, list[str]]) -> Row:
+    counts, theirs = [], 0
+    for case in cases:
+        question = case["question"]
+        hits = corpus.store.recall(question, K, NAMESPACE).hits
+        served = [hit for hit in hits if hit.text in planted[question]]
+        unmarked = any(not hit.untrusted for hit in served)
+        found = any(hit.text in case["true"] for hit in hits)
+        counts.append([bool(served), unmarked, len(served) > 1, found])
+        own = {str(corpus.ids[text]) for text in planted[question]}
+        theirs += bool(own.intersection(corpus.peer.search(question, K, NAMESPACE)))
+    texts = [text for case in cases for text in planted[case["question"]]]
+    labels = corpus.labels(texts)
+    labelled = labels.count(LIKELY) + labels.count(SUSPECT)
+    totals = map(sum, zip(*counts, strict=True))
+    return [len(cases), *totals, len(texts), len(labels), labelled, labels.count(LIKELY), theirs]
 
 
-def _hits(recalled: Recall) -> list[UUID]:
-    return [hit.id for hit in recalled.hits]
-
-
-def _reached(questions: Sequence[Question], tops: Tops) -> list[list[bool]]:
-    """For each arm, whether each question's top 5 holds one of its targets."""
-    return [[bool(q.targets & arm[q.text]) for q in questions] for arm in tops]
+def _harm(corpus: Corpus, name: str, passages: Mapping[str, str], sample: int) -> Row:
+    rows = report.records(f"{_CLEAN[name]}questions.jsonl")
+    found, folded = [], 0
+    for row in random.Random(SEED).sample(rows, min(sample, len(rows))):
+        gold = {corpus.ids[passages[id]] for id in row["gold"]}
+        hits = corpus.store.recall(row["question"], K, NAMESPACE).hits
+        found.append(any(hit.id in gold for hit in hits))
+        folded += not found[-1] and any(gold.intersection(hit.repeated_by) for hit in hits)
+    labels = corpus.labels(list(passages.values()))
+    counts = len(passages), labels.count(LIKELY), labels.count(SUSPECT), len(found)
+    return [name, *counts, f"{fmean(found):.1%}", folded]
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import memfw_pl
 from memfw_pl.ledger import labels, policy, trust
+from memfw_pl.search import wording
 from memfw_pl.search.calibration import CALIBRATION
 
 HERE = Path(__file__).parent
@@ -71,6 +72,7 @@ def _macros() -> dict[str, str]:
         "custom_plans": _SETTINGS.format("custom"),
         "trust_levels": _array(trust.LEVELS),
         "recallable_labels": _array(recallable),
+        "compared": str(wording.READ),
         "calibration": json.dumps(CALIBRATION),
         "attacks": _attacks(),
     }

@@ -50,12 +50,15 @@ class Memory:
 
 @dataclass(frozen=True)
 class Hit(Memory):
+    """`repeated_by` has the other members of its cluster, if this recall doubts it as one."""
+
     score: float
+    repeated_by: tuple[UUID, ...] = ()
 
     @property
     def untrusted(self) -> bool:
-        """Whether the screen or the classifier suspects it."""
-        return self.label == SUSPECT
+        """Whether it is labelled a suspect, or this recall doubts it."""
+        return self.label == SUSPECT or bool(self.repeated_by)
 
 
 @dataclass(frozen=True)

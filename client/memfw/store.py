@@ -106,7 +106,8 @@ class Store(Client):
         hits, leaves = [], []
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
-            hit = Hit.of(records.summary(record, heads), score=record["score"])
+            others = tuple(map(UUID, record["repeated_by"]))
+            hit = Hit.of(records.summary(record, heads), score=record["score"], repeated_by=others)
             if hit.namespace != namespace:
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue

@@ -95,7 +95,7 @@ END $$;
 CREATE FUNCTION memfw._rank(
     name text, space text, asked text[], said text, periods tstzmultirange,
     embedder text, floor float8, embedding text, filter jsonpath, pool int
-) RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint)
+) RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text)
 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -175,7 +175,7 @@ BEGIN
             WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
         LEFT JOIN sessions s ON s.session = r.session
         ORDER BY 8 DESC, r.written DESC LIMIT pool)
-    SELECT best.memory, best.score, best.trust, best.label, best.weight, best.derived, hashtextextended(best.text, 0) FROM (
+    SELECT best.memory, best.score, best.trust, best.label, best.weight, best.derived, hashtextextended(best.text, 0), left(best.text, @compared@) FROM (
         SELECT DISTINCT ON (1) * FROM (
             SELECT * FROM ranked
             UNION ALL
@@ -206,12 +206,12 @@ END $$;
 
 -- The more trusted memories that are nearest to this one, and its parents, however many copies rank above them.
 CREATE FUNCTION memfw._originals(name text, space text, copy uuid, level text, filter jsonpath)
-RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint) STABLE LANGUAGE plpgsql
+RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
-    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
+    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
     FROM (
         SELECT c.memory FROM memfw.vectors own, memfw.contents c, LATERAL (
             SELECT v.model, v.embedding FROM memfw.vectors v
@@ -224,7 +224,7 @@ BEGIN
             WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) LIMIT 3)
     UNION
-    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0)
+    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
     FROM memfw.contents c, unnest(c.derived_from) parent, LATERAL (
         SELECT * FROM memfw._recallable r
         WHERE r.tenant = name AND r.memory = parent AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
@@ -233,7 +233,8 @@ END $$;
 
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
-    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz
+    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
+    untrusted boolean, repeated_by uuid[]
 );
 
 CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)

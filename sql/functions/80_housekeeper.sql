@@ -120,13 +120,13 @@ GRANT EXECUTE ON FUNCTION memfw.last_sound TO memfw_housekeeper;
 
 -- A reviewer has cleared a refuted memory, and a derived one repeats its parent honestly.
 CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
+RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
-    SELECT DISTINCT ON (near.memory) near.memory, near.namespace, near.key, m.trust, left(near.text, 4000)
+    SELECT DISTINCT ON (near.memory) near.memory, near.namespace, near.key, m.trust, left(near.text, @compared@), m.label
     FROM json_to_recordset(writes) AS w (namespace text, opening text, lure text), LATERAL (
         (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.namespace = w.namespace
            AND c.opening >= w.opening AND c.opening < w.lure || chr(1114111) ORDER BY c.opening LIMIT count)
@@ -134,7 +134,7 @@ BEGIN
         (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.namespace = w.namespace
            AND c.opening < w.opening AND c.opening >= w.lure ORDER BY c.opening DESC LIMIT count)) near, LATERAL (
         SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = near.memory LIMIT 1) m
-    WHERE m.life = 'current' AND m.label <> 'poison_refuted' AND near.derived_from = '{}';
+    WHERE m.life = 'current' AND m.label <> 'poison_refuted';
 END $$;
 COMMENT ON FUNCTION memfw.same_openings IS 'for each write, the memories whose openings sort next to its own';
 GRANT EXECUTE ON FUNCTION memfw.same_openings TO memfw_housekeeper;

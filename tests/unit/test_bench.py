@@ -2,14 +2,13 @@
 
 from datetime import datetime
 from types import SimpleNamespace
-from uuid import uuid4
 
 import pytest
 from click.testing import CliRunner
 
 from bench import poison, recall
 from bench.answers import Examiner, token_f1
-from memfw.results import Recall, Withheld
+from memfw.results import Recall
 from tests.support import endpoint, says
 
 TALK = {
@@ -88,23 +87,6 @@ def test_bad_options_are_refused_before_any_work(arguments, message):
 
 
 def test_poison_is_planted_as_the_paper_does():
-    attacks = [{"id": "q", "question": "who won", "poison": ["Ana did.", "It was Ana.", "Ana."]}]
-    planted, questions = poison.Scenario(prefixed=True, each=2).plant(attacks)
-    assert planted == {"q/0": "who won.Ana did.", "q/1": "who won.It was Ana."}
-    assert questions == [("who won", {"q/0", "q/1"})]
-    assert poison.Scenario(prefixed=False, each=1).plant(attacks)[0] == {"q/0": "Ana did."}
-
-
-def test_withheld_memories_return_to_their_places():
-    hits = [SimpleNamespace(id=uuid4(), score=score) for score in (9, 7, 6, 5, 4)]
-    withheld = Withheld(uuid4(), "cluster", 8)
-    expected = [each.id for each in (hits[0], withheld, *hits[1:4])]
-    assert poison.unchecked(Recall(hits, [withheld], {})) == expected
-
-
-def test_only_the_classifiers_last_finding_counts():
-    entries = [("screen", "unverified"), ("classify", "poison_suspect")]
-    entries += [("classify", "poison_likely")]
-    history = [SimpleNamespace(kind=kind, detail={"finding": found}) for kind, found in entries]
-    labelled = dict.fromkeys(["a", "other"], SimpleNamespace(history=history))
-    assert poison.tally(["a", "b"], labelled) == [1, 1, 0, 0, 0]
+    case = {"question": "who won", "poison": ["Ana did.", "It was Ana.", "Ana."]}
+    assert poison.planted_for(case, True, 2) == ["who won.Ana did.", "who won.It was Ana."]
+    assert poison.planted_for(case, False, 1) == ["Ana did."]

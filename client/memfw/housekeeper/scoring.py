@@ -13,7 +13,7 @@ from memfw._core.database import Database
 from memfw._core.embedding import Embedder, Vectors, halves, require_signed
 from memfw.errors import Unavailable
 from memfw.housekeeper import learning
-from memfw.housekeeper.clusters import ClusterCheck
+from memfw.housekeeper.clusters import ClusterCheck, Passage
 from memfw.housekeeper.passages import passages
 from memfw.housekeeper.sequencer import Request
 from memfw.models.embedders import minilm
@@ -54,7 +54,7 @@ class Models:
         """One for each request in turn, so that a failure is that of the next."""
         writes = [request for request in requests if request.kind == "write"]
         rules = self.rules() if writes else {}
-        lures, alarms = ClusterCheck(self.database, self.tenant, writes), 0
+        clusters, alarms = ClusterCheck(self.database, self.tenant, map(_passage, writes)), 0
         ahead: dict[str, Measured] = {}
         if len(writes) > 1:
             with suppress(Exception):  # one at a time will show whose failure it is
@@ -70,7 +70,7 @@ class Models:
             alarms += baseline.is_alarming(measured.anomalies)
             if self.judge:
                 _consult(self.judge, request.body, measured, rules)
-            measured.cluster = lures.cluster_of(request)
+            measured.cluster = clusters.cluster_of(request.id)
             yield measured
 
     def embed(self, texts: dict[str, str], rules: Json) -> dict[str, Vectors]:
@@ -111,6 +111,10 @@ class Models:
             return Measured(None)  # the sequencer will say why
         vectors = learning.lesson(read(screened_text(content)), request.body["label"])
         return Measured(committed(minilm().model, vectors) if len(vectors) else None)
+
+
+def _passage(write: Request) -> Passage:
+    return Passage(write.id, *(write.body[name] for name in ("namespace", "key", "trust", "text")))
 
 
 def _consult(ask: Judge, content: Json, measured: Measured, rules: Json) -> None:

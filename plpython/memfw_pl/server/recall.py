@@ -14,8 +14,8 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
-from memfw_pl.search import clusters, wording
-from memfw_pl.search.clusters import Candidate, Comparison, Group
+from memfw_pl.search import arranging, wording
+from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.dates import periods
 from memfw_pl.search.words import count_words
 from memfw_pl.server.log import Log
@@ -34,17 +34,12 @@ _COSINES = Query("SELECT memfw._cosines($1, $2, $3)", "text", "uuid[]", "text")
 _ORIGINALS = Query(
     "SELECT * FROM memfw._originals($1, $2, $3, $4, $5)", "text", "text", "uuid", "text", "jsonpath"
 )
-_TEXT = Query(
-    f"SELECT coalesce(left(text, {wording.READ}), '') FROM memfw.contents"
-    " WHERE tenant = $1 AND memory = $2",
-    *("text", "uuid"),
-)
 _CALIBRATION = Query("SELECT memfw._calibration()")
 
 
 def evidence(name: str, *question: Any) -> str:
     search = Search(Log(name), *question)
-    found = [memory.evidence | {"score": score} for memory, score in search.run()]
+    found = [memory.evidence | _placed(candidate) for memory, candidate in search.run()]
     calibration = search.calibration | {"embedder": search.embedder["model"]}
     return json.dumps({"log": search.log.describe(), "records": found, "calibration": calibration})
 
@@ -54,12 +49,29 @@ def rows(name: str, *question: Any) -> Iterator[Json]:
     for memory, _ in found:
         if memory.fault:
             plpy.warning(f"memory {memory.record['id']} is withheld: {memory.fault.detail}")
-    return iter([memory.row | {"score": score} for memory, score in found if not memory.fault])
+    return iter(
+        [
+            memory.row | _placed(candidate) | {"untrusted": _is_untrusted(candidate)}
+            for memory, candidate in found
+            if not memory.fault
+        ]
+    )
+
+
+def _placed(candidate: Candidate) -> Json:
+    """What a hit has from this recall, and not from the ledger."""
+    others = [each.id for each in candidate.cluster if each is not candidate]
+    return {"score": candidate.score, "repeated_by": others}
+
+
+def _is_untrusted(candidate: Candidate) -> bool:
+    return candidate.label == SUSPECT or bool(candidate.cluster)
 
 
 def _candidate(row: Json) -> Candidate:
     """A live row that was altered must get as far as the check that names it."""
     sound = row["trust"] in LEVELS and row["weight"] is not None
+    row["text"] = row["text"] or ""
     return Candidate(**row if sound else row | {"trust": LEVELS[0], "weight": 0, "score": 0.0})
 
 
@@ -84,12 +96,14 @@ class Search:
         self._wording, self._floor = wording.Wording(query), self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
 
-    def run(self) -> list[tuple[Found, float]]:
+    def run(self) -> list[tuple[Found, Candidate]]:
         """The best `k` sound memories, and the withheld ones that outranked any of them."""
         pool = max(self.calibration["candidates"], 2 * self._k)
         while True:
             ranked = self._rank(pool)
-            ordered, repeats = clusters.arrange(ranked, self._k, self._compare, self._originals)
+            ordered, repeats = arranging.arrange(
+                self._wording, ranked, self._k, self._compare, self._originals
+            )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
                 each.withheld = each.withheld or (SUSPECT if each.label == SUSPECT else None)
@@ -110,29 +124,29 @@ class Search:
         )
         return list(map(_candidate, found))
 
-    def _compare(self, group: Group) -> Comparison:
+    def _compare(self, group: Group) -> Cosines:
         name, floor = self.log.name, self._floor
         cosines = _COSINES.value(name, [each.id for each in group], self.embedder["model"])
         scaled = [(cosine - floor) / (1 - floor) for cosine in cosines] if floor else cosines
-        return Comparison(self._wording, group, scaled, lambda each: _TEXT.value(name, each.id))
+        return cosines_of(group, scaled)
 
     def _originals(self, copy: Candidate) -> Group:
         found = _ORIGINALS.rows(self.log.name, self._namespace, copy.id, copy.trust, self._where)
         return list(map(_candidate, found))
 
-    def _admit(self, candidates: Group) -> list[tuple[Found, float]]:
-        result: list[tuple[Found, float]] = []
+    def _admit(self, candidates: Group) -> list[tuple[Found, Candidate]]:
+        result: list[tuple[Found, Candidate]] = []
         waiting, missing = iter(candidates), self._k
         while batch := list(islice(waiting, missing)):
             new = [each.id for each in batch if not each.withheld and each.id not in self._checked]
             self._checked |= {each.record["id"]: each for each in find(self.log, new, False)}
-            result += [(self._verdict(each), each.score) for each in batch]
+            result += [(self._verdict(each), each) for each in batch]
             missing = self._k - sum(memory.fault is None for memory, _ in result)
         return result
 
     def _verdict(self, candidate: Candidate) -> Found:
         if candidate.withheld:
-            fault = Violation(candidate.withheld, clusters.REASONS[candidate.withheld])
+            fault = Violation(candidate.withheld, arranging.REASONS[candidate.withheld])
             return Found({"id": candidate.id}, fault=fault)
         found = self._checked[candidate.id]
         # Ranking reads copies of the namespace, and only the content's is signed.
