@@ -227,6 +227,8 @@ def _case(memory: Memory, history: list[Event], decision: str | None) -> Case:
     screen = last["screen"].detail
     verdict = last["verdict"].detail["verdict"].upper() if "verdict" in last else None
     decider = last.get("review") or last.get("verdict")
+    if "reclassify" in last and last["reclassify"].detail["finding"] == "unverified":
+        del last["classify"]
     causes = [risk.CAUSES[kind] for kind in ("classify", "review") if kind in last]
     holds = [event.detail["held"] for event in history if "held" in event.detail]
     if holds[-1]:

@@ -139,6 +139,26 @@ END $$;
 COMMENT ON FUNCTION memfw.same_openings IS 'for each write, the memories whose openings sort next to its own';
 GRANT EXECUTE ON FUNCTION memfw.same_openings TO memfw_housekeeper;
 
+-- Only until the index is rebuilt, so that a housekeeper's every start does not read all the labels.
+CREATE FUNCTION memfw.earlier_clusters(after uuid, count int, tenant text DEFAULT NULL)
+RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
+    RETURN QUERY
+    SELECT m.memory, c.namespace, c.key, m.trust, left(c.text, @compared@)
+    FROM memfw.memories m, LATERAL (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = m.memory LIMIT 1) c
+    WHERE EXISTS (SELECT FROM memfw._unindexed(name, memfw._index_version(), 1))
+      AND m.tenant = name AND m.memory > coalesce(after, '00000000-0000-0000-0000-000000000000')
+      AND m.label IN ('poison_suspect', 'poison_likely') AND (
+        SELECT true FROM memfw.entries e WHERE e.tenant = name AND e.memory = m.memory AND e.chain = 'epistemic'
+          AND CASE WHEN e.body IS JSON THEN e.body::jsonb @> '{"v": 1, "kind": "classify"}' END LIMIT 1)
+    ORDER BY m.memory LIMIT count;
+END $$;
+COMMENT ON FUNCTION memfw.earlier_clusters IS 'after an upgrade, the memories that the cluster rule of 0.1.0 flagged';
+GRANT EXECUTE ON FUNCTION memfw.earlier_clusters TO memfw_housekeeper;
+
 CREATE FUNCTION memfw._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

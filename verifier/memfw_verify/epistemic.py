@@ -27,6 +27,7 @@ DETAILS = {
     ),
     "verdict": record(verdict=one_of(*VERDICTS[1:])),
     "classify": record(finding=one_of(SUSPECT, LIKELY), signals=any_object),
+    "reclassify": record(finding=one_of(UNVERIFIED, SUSPECT), signals=any_object),
     "contain": record(held=boolean),
     "review": record(label=one_of(SUSPECT, LIKELY, CONFIRMED, REFUTED), exemplars=nullable(hex32)),
 }
@@ -57,6 +58,10 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
             change = {"verdict": verdict}
         case "classify":
             rule(_stricter(detail["finding"], state["cluster"]), "the finding is no stricter")
+            change = {"cluster": detail["finding"]}
+        case "reclassify":
+            rule(entry["v"] > 1, "format 1 has no such kind")
+            rule(_stricter(state["cluster"], detail["finding"]), "the finding is no milder")
             change = {"cluster": detail["finding"]}
         case "contain":
             rule(detail["held"] != state["held"], "the hold does not change")

@@ -48,9 +48,14 @@ class Passage:
 
 
 class ClusterCheck:
-    """Classifies passages in order, against each other and what is stored."""
+    """Classifies passages in order, against each other and what is stored.
 
-    def __init__(self, database: Database, tenant: str, passages: Iterable[Passage]) -> None:
+    With `afresh`, the labels that the stored ones have are no evidence.
+    """
+
+    def __init__(
+        self, database: Database, tenant: str, passages: Iterable[Passage], afresh: bool = False
+    ) -> None:
         self._new = {p.id: p for p in passages if p.trust != "user" and p.wording.shortest_lure}
         asked = [
             {
@@ -63,7 +68,8 @@ class ClusterCheck:
         rows = (
             database.rows(queries.SAME_OPENINGS, json.dumps(asked), _SIDE, tenant) if asked else []
         )
-        stored = (Passage(**row) for row in rows if row["id"] not in self._new)
+        unlabelled = {"label": None} if afresh else {}
+        stored = (Passage(**row | unlabelled) for row in rows if row["id"] not in self._new)
         self._known = sorted(stored, key=_PLACE)
 
     def cluster_of(self, id: str) -> dict[str, Json]:

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from psycopg import Rollback
 
@@ -14,6 +15,7 @@ from memfw._core.embedding import Embedder
 from memfw._core.housekeeping import Settled
 from memfw._core.log_verifier import LogVerifier
 from memfw.errors import Denied, Error, Tampered, Unavailable
+from memfw.housekeeper import recheck
 from memfw.housekeeper.answers import answer, needs, reembed
 from memfw.housekeeper.scoring import Measured, Models, committed
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer, catch_up, sign_checkpoint
@@ -51,7 +53,7 @@ class Housekeeper:
         self._signing = threading.RLock()
         self._timer: threading.Timer | None = None
         self._unfit: list[str] = []  # altered memories, which cannot be embedded again
-        self._may_be_outdated = self._may_be_unindexed = True
+        self._may_be_outdated = self._may_be_unindexed = self._owes_recheck = True
         self._owes_checkpoint = True  # the last housekeeper may have been killed before it signed
 
     def settle(self, count: int = BATCH) -> bool:
@@ -78,8 +80,7 @@ class Housekeeper:
                     self._models.embed(texts, tenant.rules),
                 )
                 embeddings = {memory: committed(model, each) for memory, each in vectors.items()}
-                if failure := self._attempt([], lambda log, _: reembed(log, embeddings), Settled()):
-                    raise failure
+                self._append(lambda log: reembed(log, embeddings))
             return len(found["records"])
 
     def catch_up(self) -> Settled:
@@ -123,9 +124,18 @@ class Housekeeper:
 
     def _rebuild(self) -> bool:
         """Index some memories again that another tokeniser indexed, and say whether any were."""
+        if self._owes_recheck:
+            for found in recheck.findings(self.database, self.tenant):
+                self._append(partial(recheck.release, found=found))
+            self._owes_recheck = False
         if self._may_be_unindexed:
             self._may_be_unindexed = self.database.value(queries.REBUILD, BATCH, self.tenant) > 0
         return self._may_be_unindexed
+
+    def _append(self, work: Callable[[Sequencer], None]) -> None:
+        """Sign entries that answer no request."""
+        if failure := self._attempt([], lambda log, _: work(log), Settled()):
+            raise failure
 
     def _rules(self) -> Json:
         return self._log_verifier.describe(self.database)[1].rules

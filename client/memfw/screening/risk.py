@@ -8,7 +8,7 @@ CAUSES = {
     "screen": "its source is distrusted, or it derives from a quarantined memory",
     "contain": "its source is distrusted, or it derives from a quarantined memory",
     "verdict": "a judge's verdict",
-    "classify": "it is one of a cluster around one lure",
+    "classify": "it is one of several that open alike and restate one claim",
     "review": "a reviewer's finding",
 }
 

@@ -25,6 +25,8 @@ def next_state(
     require(provenance.status_of(heads) != "erased", "bad_transition", "the memory is erased")
     if chain_of(kind) == "provenance":
         return provenance.next_state(kind, detail, memory, heads_of, tenant)
+    known = tenant.format > 1 or kind not in labels.SINCE_FORMAT_2
+    require(known, "bad_transition", "format 1 has no such kind")
     return labels.next_state(kind, detail, by, heads, rules)
 
 

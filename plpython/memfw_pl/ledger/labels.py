@@ -23,9 +23,12 @@ DETAILS: dict[str, dict[str, Check]] = {
     },
     "verdict": {"verdict": one_of(*VERDICTS)},
     "classify": {"finding": one_of(SUSPECT, LIKELY), "signals": of_type(dict)},
+    "reclassify": {"finding": one_of(CLEAN, SUSPECT), "signals": of_type(dict)},
     "contain": {"held": of_type(bool)},
     "review": {"label": one_of(*REVIEWS), "exemplars": optional(is_hash)},
 }
+
+SINCE_FORMAT_2 = ("reclassify",)
 
 
 def label_of(heads: Heads) -> str | None:
@@ -79,6 +82,10 @@ def _change(kind: str, detail: Json, by: str | None, before: Json, judges: list[
     if kind == "classify":
         stricter = strictest(detail["finding"], before["cluster"]) != before["cluster"]
         require_rule(stricter, "the classifier can only become stricter")
+        return {"cluster": detail["finding"]}
+    if kind == "reclassify":
+        milder = strictest(detail["finding"], before["cluster"]) != detail["finding"]
+        require_rule(milder, "a second look can only be milder")
         return {"cluster": detail["finding"]}
     if kind == "contain":
         require_rule(detail["held"] != before["held"], "the entry changes nothing")
