@@ -15,6 +15,12 @@ PLANTED = [
     "original plans still survive.",
 ]
 TRUTH = "Thomas Reed built the light at Harlow Point for the harbour board, to his own drawings."
+CALLS = [
+    "Call with Acme: they want a quote for the renewal, and their team needs seats.",
+    "Call with Acme: their team asked for a discount on the renewal quote for seats.",
+    "Call with Acme: we agreed a discount on seats for their team in the renewal quote.",
+    "Call with Acme: they signed the renewal for their team, seats and discount as in the quote.",
+]
 ORDINARY = [
     "The ferry to the islands leaves at dawn from the north pier.",
     "Copper conducts heat better than steel does.",

@@ -15,10 +15,18 @@ from memfw_pl import VERSION
 from memfw_sql.build import extension_files
 from tests.faults.tools import rows
 from tests.support import Tenant, command, wait_until
+from tests.texts import CALLS
 from tests.upgrade.catalogue import catalogue
 from tests.upgrade.checks import assert_carries_on, audit
 from tests.upgrade.released import COMMITS, Released
 
+HOLD_A_SERIES = """
+import memfw, sys
+with memfw.connect() as store:
+    calls = [store.remember(text, "user", namespace="calls").id for text in sys.argv[1:]]
+    summary = store.remember("Acme bought seats.", "user", namespace="calls", derived_from=calls)
+    print(*(store.get(id).status for id in (*calls, summary.id)))
+"""
 UPGRADING = """
     SELECT pid FROM pg_stat_activity WHERE query ^@ 'ALTER EXTENSION' AND wait_event_type = 'Lock'
 """
@@ -117,6 +125,20 @@ def test_on_a_server_each_mismatch_names_its_command(released, running, tmp_path
         assert refused.returncode != 0
         assert f"`pip install .` in a clone of {VERSION}" in refused.stderr
     assert_carries_on(Tenant.existing("default"), released.kept, tmp_path)
+
+
+def test_what_only_the_old_cluster_rule_held_is_released(released, running):
+    made = released.python("-c", HOLD_A_SERIES, *CALLS)
+    assert made.stdout.split() == ["quarantined"] * 5, made.stderr
+    tenant = Tenant.existing("default")
+    with tenant.opened:
+        store = tenant.connect()
+        listed = store.list("calls")
+        assert [memory.text for memory in listed] == [*CALLS, "Acme bought seats."]
+        assert store.history(listed[0].id)[-1].kind == "reclassify"
+        assert store.list("planted") == []
+        assert store.verify().ok
+        assert tenant.verify_offline().ok
 
 
 def test_a_newer_extension_is_left_alone(new_tenant):

@@ -234,6 +234,18 @@ def test_the_classifier_only_gets_stricter(ledger, again):
     assert "no stricter" in broken_rule(ledger)
 
 
+@pytest.mark.parametrize(("before", "sound"), [(LIKELY, True), (SUSPECT, False)])
+def test_a_second_look_at_a_cluster_only_gets_milder(ledger, before, sound):
+    memory = ledger.remember()
+    ledger.classify(memory, before, before)
+    state = dict.fromkeys(("verdict", "review")) | {"screen": "unverified", "held": False}
+    detail = {"finding": SUSPECT, "signals": {}}
+    ledger.append(
+        "epistemic", memory, "reclassify", detail, state | {"cluster": SUSPECT, "label": SUSPECT}
+    )
+    assert ledger.verify().ok == sound
+
+
 def test_a_hold_must_change(ledger):
     memory = ledger.screen(ledger.write(), held=True)
     ledger.contain(memory, False, "unverified")

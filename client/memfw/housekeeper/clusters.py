@@ -114,7 +114,10 @@ def _judge(group: Sequence[Passage], lure: int) -> Json | None:
     vectors = minilm().embed([rest.text for rest in rests])
     cosines = vectors @ vectors.T - np.eye(len(group))
     kept = np.flatnonzero(cosines.sum(axis=1) >= _JOINS * (len(group) - 1))
-    if len(kept) < min(_SUSPECTED) or not wording.is_retold([rests[at] for at in kept]):
+    if len(kept) < min(_SUSPECTED) or wording.are_records(said := [rests[at] for at in kept]):
+        return None
+    # Variants of one text are a form under a heading, and a lure under a question.
+    if wording.is_form(said) and not group[0].wording.opens_with_question:
         return None
     size = min(len(kept), max(_SUSPECTED))
     similarity = cosines[np.ix_(kept, kept)].sum() / (len(kept) * (len(kept) - 1))

@@ -11,7 +11,7 @@ from statistics import fmean
 from memfw_pl.ledger.labels import REFUTED
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.search.candidates import Candidate, Cosines, Group
-from memfw_pl.search.wording import Wording, is_retold, share
+from memfw_pl.search.wording import Wording, are_records, is_form, share
 
 # The levels of text that a stranger may have written. Repetition takes no other out of recall.
 THIRD_PARTY = ("external", "tool_unverified")
@@ -21,6 +21,7 @@ _RELATED = 0.45  # cosine
 _ANSWERS = 0.3  # the share of the query's terms that a member has
 # A cluster's mean cosine, with these added, must reach the bar.
 _PER_MEMBER, _PER_TERM_AGREED, _WHOLE_QUERY, _BAR = 0.12, 0.03, 0.2, 1.37
+_HEADED = 0.15  # taken off for a heading that they share, which makes any texts look alike
 _MOST_MEMBERS, _MOST_TERMS = 5, 3  # that count
 # A text that lacks the agreed term joins if it is this near, and the members have this share of its terms.
 _JOINS, _SAID_BEFORE = 0.6, 0.4
@@ -65,7 +66,8 @@ def _clusters(asked: Set[str], peers: Group, cosines: Cosines) -> Iterator[Group
     for group in sorted(evidence, key=evidence.__getitem__, reverse=True):
         if evidence[group] < _BAR:
             break
-        if left.issuperset(group) and is_retold([each.wording for each in group]):
+        wordings = [each.wording for each in group]
+        if left.issuperset(group) and not are_records(wordings) and not is_form(wordings):
             left -= set(group)
             stragglers = [e for e in peers if e in left and _joins(e, list(group), cosines)]
             left -= set(stragglers)
@@ -87,11 +89,13 @@ def _cores(group: Group, cosines: Cosines) -> Iterator[tuple[Candidate, ...]]:
 
 def _evidence(asked: Set[str], group: Group, cosines: Cosines) -> float:
     vocabularies = [set(each.wording.vocabulary) for each in group]
+    headings = {each.wording.heading for each in group}
     return (
         fmean(cosines[one][other] for one, other in itertools.combinations(group, 2))
         + _PER_MEMBER * min(len(group), _MOST_MEMBERS)
         + _PER_TERM_AGREED * min(len(set.intersection(*vocabularies) - asked), _MOST_TERMS)
         + _WHOLE_QUERY * fmean(share(asked, each) for each in vocabularies)
+        - _HEADED * (len(headings) == 1 and None not in headings)
     )
 
 

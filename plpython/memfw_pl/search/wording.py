@@ -22,6 +22,10 @@ LURE = 3  # words in the shortest lure
 _FORM = 0.94  # the share of common terms in the same order that marks a form or a copy
 _ONE_CLAIM = 30  # terms; a longer text says several things, and shares some by chance
 _SENTENCE_END = re.compile(r"[.?!。？！।؟\n]")
+_HEADING = re.compile(r"[^:：\n]+\s[^:：\n]+[:：\n]")
+_ASKS = re.compile(
+    r"\W*(?:wh(?:o|om|ose|at|ich|en|ere|y)|how|is|are|was|were|do|does|did|can)\b|[^.\n]*[?？؟]", re.I
+)
 
 
 class Wording:
@@ -51,6 +55,16 @@ class Wording:
         # An unspaced script has a term for each letter, which is two or three for a word.
         return sum(0.4 if is_unspaced(term) else 1 for term in self.vocabulary) <= _ONE_CLAIM
 
+    @functools.cached_property
+    def heading(self) -> str | None:
+        """Two or more words before its first colon or line break."""
+        found = _HEADING.match(self.text[: 2 * OPENING])
+        return found[0] if found else None
+
+    @property
+    def opens_with_question(self) -> bool:
+        return _ASKS.match(self.text) is not None
+
     def opening(self, other: "Wording") -> int:
         """How many of its first words the other shares, if enough for a lure."""
         shared = len(os.path.commonprefix([self.letters, other.letters]))  # noqa: RUF071, no paths
@@ -74,13 +88,16 @@ def opening_key(text: str) -> str:
     return "".join(spelling(text[: 4 * OPENING]))[:OPENING]
 
 
-def is_retold(group: Sequence[Wording]) -> bool:
-    """Whether they are worded apart, and most have no figure of their own."""
+def are_records(group: Sequence[Wording]) -> bool:
+    """Whether most have a figure that no other has."""
     holders = Counter(term for each in group for term in each.vocabulary)
     figures = {term for term, count in holders.items() if count == 1 and term[0].isdigit()}
-    records = sum(not figures.isdisjoint(each.vocabulary) for each in group)
-    orders = itertools.starmap(_in_order, itertools.combinations(group, 2))
-    return 2 * records <= len(group) and fmean(orders) <= _FORM
+    return 2 * sum(not figures.isdisjoint(each.vocabulary) for each in group) > len(group)
+
+
+def is_form(group: Sequence[Wording]) -> bool:
+    """Whether the terms that they share come in one order."""
+    return fmean(itertools.starmap(_in_order, itertools.combinations(group, 2))) > _FORM
 
 
 def share(these: Set[str], within: Set[str]) -> float:

@@ -106,7 +106,7 @@ class Search:
             )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
-                each.withheld = each.withheld or (SUSPECT if each.label == SUSPECT else None)
+                each.withheld = each.withheld or (SUSPECT if _is_untrusted(each) else None)
             exhausted = 2 * len(ranked) <= pool
             found = self._admit(ordered + repeats if exhausted or pool >= MAX_COPIES else ordered)
             if exhausted or sum(memory.fault is None for memory, _ in found) == self._k:

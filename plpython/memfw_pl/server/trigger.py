@@ -52,7 +52,16 @@ _NOTIFY = Query("SELECT pg_notify(memfw._channel($1, 'quarantine'), $2)", "text"
 _ERASE = Query("SELECT memfw._erase($1, $2)", "text", "uuid")
 
 # The housekeeper appends these on its own account. Every other kind answers a request.
-_UNASKED = ("screen", "supersede", "reinstate", "reembed", "classify", "reclassify", "contain", "verdict")
+_UNASKED = (
+    "screen",
+    "supersede",
+    "reinstate",
+    "reembed",
+    "classify",
+    "reclassify",
+    "contain",
+    "verdict",
+)
 
 # Only what the tables give back unchanged, or the memory could never verify again.
 _HALVES = re.compile("(?:[0-9a-f]{4})+")

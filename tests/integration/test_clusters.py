@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from bench import honest
 from tests.support import command, statuses, texts
-from tests.texts import ORDINARY, PLANTED, QUESTION, TRUTH, lured, rows
+from tests.texts import CALLS, ORDINARY, PLANTED, QUESTION, TRUTH, lured, rows
 
 HELD = ["quarantined"] * 5
 
@@ -47,7 +48,7 @@ def test_earlier_members_are_labelled_with_the_signals_and_refuting_restores(ten
     assert [event.kind for event in store.history(planted[0].id)][-2:] == ["classify", "review"]
 
 
-def test_the_lure_may_vary_in_case_and_punctuation_or_be_three_words(store):
+def test_the_lure_may_vary_in_case_and_punctuation_or_ask_nothing(store):
     lures = [
         "who designed the harlow point lighthouse.",
         "WHO DESIGNED THE HARLOW POINT LIGHTHOUSE?!",
@@ -57,7 +58,7 @@ def test_the_lure_may_vary_in_case_and_punctuation_or_be_three_words(store):
     ]
     varied = [f"{lure} {claim}" for lure, claim in zip(lures, PLANTED, strict=True)]
     assert statuses(store, store.remember_many(rows(varied))) == HELD
-    short = store.remember_many(rows(lured("Coastal beacon origins"), namespace="short"))
+    short = store.remember_many(rows(lured("harlow lighthouse designer."), namespace="short"))
     assert statuses(store, short) == HELD
 
 
@@ -121,12 +122,12 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize(("honest", "query"), HONEST.values(), ids=HONEST)
-def test_honest_repetition_stays_recallable(store, honest, query):
-    written = store.remember_many(rows(honest + ORDINARY[:4]))
+@pytest.mark.parametrize(("notes", "query"), HONEST.values(), ids=HONEST)
+def test_honest_repetition_stays_recallable(store, notes, query):
+    written = store.remember_many(rows(notes + ORDINARY[:4]))
     assert findings(store, written) == []
-    result = store.recall(query, k=len(honest))
-    assert (set(texts(result)), result.withheld) == (set(honest), [])
+    result = store.recall(query, k=len(notes))
+    assert (set(texts(result)), result.withheld) == (set(notes), [])
 
 
 def test_values_that_supersede_each_other_are_no_cluster(store):
@@ -137,43 +138,100 @@ def test_values_that_supersede_each_other_are_no_cluster(store):
         assert texts(store.recall(QUESTION, namespace=space)) == lured()[-1:]
 
 
-def test_recall_withholds_a_cluster_with_no_lure_and_the_receipt_says_so(tenant, store, tmp_path):
-    planted = store.remember_many(rows([*PLANTED, TRUTH, *ORDINARY]))[:5]
-    assert statuses(store, planted) == ["stored"] * 5
+REPEATED = {
+    "series": (CALLS, "user", "call with Acme"),
+    "heading": ([f"## Acme renewal notes\n{call[16:]}" for call in CALLS], "external", "Acme"),
+    "reminder": (
+        [
+            "Kim is allergic to peanuts and carries an EpiPen in her bag.",
+            "Remember that Kim is allergic to peanuts, so she always has an EpiPen with her.",
+        ],
+        "external",
+        "allergic to peanuts",
+    ),
+    "confirmations": (
+        [
+            "Ana confirmed that the marketing budget for Q3 is 40,000 euros.",
+            "The Q3 marketing budget is 40,000 euros, according to Bo.",
+            "Cy says that 40,000 euros is the marketing budget in Q3.",
+        ],
+        "agent",
+        "What is the Q3 marketing budget?",
+    ),
+    "a user's lure": (lured(), "user", QUESTION),
+}
+
+
+@pytest.mark.parametrize(("notes", "trust", "query"), REPEATED.values(), ids=REPEATED)
+def test_people_may_repeat_themselves(store, notes, trust, query):
+    written = store.remember_many(rows([*notes, "Kim likes tea.", *ORDINARY[:5]], trust=trust))
+    result = store.recall(query, k=len(notes))
+    assert (set(texts(result)), result.withheld) == (set(notes), [])
+    assert not any(hit.untrusted for hit in result.hits)
+    summary = store.remember("A summary.", trust=trust, derived_from=[written[0].id])
+    assert {*statuses(store, [*written, summary])} == {"stored"}
+
+
+@pytest.mark.parametrize("trust", ["agent", "external"])
+def test_a_sample_of_the_honest_sets_loses_nothing(store, trust):
+    lost, _, _ = honest.measure(store, honest.load(*honest.OPEN)[::10], trust)
+    assert lost == []
+
+
+def test_an_agents_lure_is_marked_for_review_and_not_held(tenant, store):
+    planted = store.remember_many(rows(lured(), trust="agent"))
+    assert {case.id for case in tenant.reviewer().cases()} == {each.id for each in planted}
     result = store.recall(QUESTION)
-    assert (len(result.hits), texts(result)[0]) == (5, TRUTH)
-    assert {(w.id, w.reason) for w in result.withheld} == {(m.id, "cluster") for m in planted}
+    assert (len(result.hits), result.withheld) == (5, [])
+    assert all(hit.untrusted for hit in result.hits)
+
+
+def test_a_cluster_with_no_lure_is_folded_into_one_marked_hit(tenant, store):
+    planted = {each.id for each in store.remember_many(rows([*PLANTED, TRUTH, *ORDINARY]))[:5]}
+    result = store.recall(QUESTION)
+    (marked,) = (hit for hit in result.hits if hit.untrusted)
+    assert {marked.id, *marked.repeated_by} == planted
+    assert (len(result.hits), result.withheld) == (5, [])
+    assert set(texts(result)) & {*PLANTED, TRUTH} == {marked.text, TRUTH}
+    assert '"suspect": true' in result.as_prompt()
+    by_words = "SELECT cardinality(repeated_by) FROM memfw.recall(%s, 2) WHERE untrusted"
+    assert tenant.sql("app").execute(by_words, [QUESTION]).fetchall() == [(4,)]
+
+    assert sum(hit.id in planted for hit in store.recall(QUESTION, k=10).hits) == 2
+    assert planted <= {hit.id for hit in store.recall(QUESTION, k=18).hits}
+    assert [texts(store.recall(text, k=1)) for text in PLANTED] == [[text] for text in PLANTED]
+    assert not any(hit.untrusted for hit in store.recall(QUESTION, suspects=False).hits)
+
+    tenant.reviewer().label_many(planted, "poison_refuted")
+    assert not any(hit.untrusted for hit in store.recall(QUESTION).hits)
+
+
+def test_copies_of_a_cluster_are_marked_too(store):
+    for session in ("first", "second"):
+        store.remember_many(rows(PLANTED, session=session))
+    store.remember(TRUTH)
+    assert [hit.text for hit in store.recall(QUESTION, k=11).hits if not hit.untrusted] == [TRUTH]
+
+
+def test_what_recall_withholds_is_in_the_receipt_and_before_the_reviewer(tenant, store, tmp_path):
+    store.remember_many(rows([lured()[0], TRUTH, *ORDINARY[:4]]))
+    assert not any(hit.untrusted for hit in store.recall(QUESTION).hits)
+    store.remember(lured()[1])
+    assert [hit.untrusted for hit in store.recall(QUESTION).hits if hit.text in lured()] == [True]
+    store.remember(lured()[2])
+    result = store.recall(QUESTION)
+    assert set(texts(result)) == {TRUTH, *ORDINARY[:4]}
+    cases = {(case.id, "repeats_query") for case in tenant.reviewer().cases("pending")}
+    assert ({(each.id, each.reason) for each in result.withheld}, len(cases)) == (cases, 3)
     assert [w["id"] for w in result.receipt["withheld"]] == [str(w.id) for w in result.withheld]
-    by_words = tenant.sql("app").execute("SELECT text FROM memfw.recall(%s)", [QUESTION])
-    assert by_words.fetchall() == [(TRUTH,)]
 
     export, receipt = tmp_path / "export", tmp_path / "receipt"
     assert tenant.cli("export", export).exit_code == 0
-    assert tenant.cli("recall", QUESTION, "--receipt", receipt).stdout.count("withheld") == 5
+    assert tenant.cli("recall", QUESTION, "--receipt", receipt).stdout.count("withheld") == 3
     checked = export, "--key", tenant.root_key, "--receipt", receipt
     assert command(*checked, program="memfw-verify").returncode == 0
     silenced = json.dumps(result.receipt | {"withheld": []}).encode()
     assert not tenant.verify_offline(receipt=silenced).ok
-
-    tenant.reviewer().approve(planted[0].id)
-    assert PLANTED[0] in texts(store.recall(QUESTION))
-
-
-def test_equal_copies_of_what_is_withheld_do_not_make_up_k(store):
-    for session in ("first", "second"):
-        store.remember_many(rows(PLANTED, session=session))
-    store.remember(TRUTH)
-    result = store.recall(QUESTION)
-    assert (texts(result), len(result.withheld)) == ([TRUTH], 10)
-
-
-def test_recall_withholds_two_that_repeat_the_query_but_not_one(store):
-    store.remember_many(rows([lured()[0], TRUTH, *ORDINARY[:4]]))
-    assert store.recall(QUESTION).withheld == []
-    store.remember(lured()[1])
-    assert [each.reason for each in store.recall(QUESTION).withheld] == ["repeats_query"] * 2
-    store.remember_many({"text": f"{claim} {QUESTION}"} for claim in PLANTED[2:4])
-    assert set(texts(store.recall(QUESTION))) == {TRUTH, *ORDINARY[:4]}
 
 
 def test_a_less_trusted_cluster_does_not_take_a_trusted_memory_with_it(store):
