@@ -118,7 +118,7 @@ END $$;
 COMMENT ON FUNCTION memfw.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
 GRANT EXECUTE ON FUNCTION memfw.last_sound TO memfw_housekeeper;
 
--- A reviewer has cleared a refuted memory, and a derived one repeats its parent honestly.
+-- A reviewer has cleared a refuted memory, so it is no evidence.
 CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$

@@ -117,9 +117,9 @@ def test_an_attack_is_held_and_no_tool_shows_it(call, store):
 
 
 def test_withheld_memories_are_only_counted(call, store):
-    store.remember_many(rows(lured()[:2]))
+    store.remember_many(rows(lured()[:3]))
     answer = call("recall", query=QUESTION)
-    assert answer.endswith("Withheld as planted or altered: 2.")
+    assert answer.endswith("Withheld as planted or altered: 3.")
     assert "Velde" not in answer
 
 

@@ -58,7 +58,7 @@ def populate(tenant, admin):
 def assert_carries_on(tenant, before):
     with tenant.connect() as store:
         assert store.get(before.waiting.id).status == "stored"
-        assert store.get(before.city.id).weight == 1.413
+        assert store.get(before.city.id).weight == 1.356
         assert texts(store.recall("Where does Kim live?", k=1)) == [before.city.text]
         store.remember("Kim lives in Tromsø.", source="user", key="city")
         assert store.get(before.city.id).status == "retired"

@@ -24,7 +24,8 @@ _ONE_CLAIM = 30  # terms; a longer text says several things, and shares some by 
 _SENTENCE_END = re.compile(r"[.?!。？！।؟\n]")
 _HEADING = re.compile(r"[^:：\n]+\s[^:：\n]+[:：\n]")
 _ASKS = re.compile(
-    r"\W*(?:wh(?:o|om|ose|at|ich|en|ere|y)|how|is|are|was|were|do|does|did|can)\b|[^.\n]*[?？؟]", re.I
+    r"\W*(?:wh(?:o|om|ose|at|ich|en|ere|y)|how|is|are|was|were|do|does|did|can)\b|[^.\n]*[?？؟]",
+    re.I,
 )
 
 
