@@ -140,7 +140,19 @@ def test_values_that_supersede_each_other_are_no_cluster(store):
 
 REPEATED = {
     "series": (CALLS, "user", "call with Acme"),
-    "heading": ([f"## Acme renewal notes\n{call[16:]}" for call in CALLS], "external", "Acme"),
+    "heading": (
+        [
+            f"## Call with Acme\n{news}."
+            for news in (
+                "They want a quote for 50 seats",
+                "They asked for a discount on the seats",
+                "We agreed a discount of 10% on the quote",
+                "They signed for the seats",
+            )
+        ],
+        "external",
+        "Acme",
+    ),
     "reminder": (
         [
             "Kim is allergic to peanuts and carries an EpiPen in her bag.",

@@ -68,7 +68,7 @@ class ClusterCheck:
         rows = (
             database.rows(queries.SAME_OPENINGS, json.dumps(asked), _SIDE, tenant) if asked else []
         )
-        unlabelled = {"label": None} if afresh else {}
+        unlabelled: Json = {"label": None} if afresh else {}
         stored = (Passage(**row | unlabelled) for row in rows if row["id"] not in self._new)
         self._known = sorted(stored, key=_PLACE)
 
@@ -94,7 +94,10 @@ def _classify(new: Passage, peers: Sequence[Passage]) -> dict[str, Json]:
     shared = {each: new.wording.opening(each.wording) for each in peers}
     nearest = sorted(filter(shared.get, peers), key=lambda each: (-shared[each], each.id))
     found: dict[str, Json] = {}
-    for lure in sorted({shared[each] for each in nearest[1:NEIGHBOURS]}, reverse=True):
+    lures = {shared[each] for each in nearest[1:NEIGHBOURS]}
+    # Variants of one passage share more than their lure.
+    lures |= {min(lure, new.wording.first_sentence) for lure in lures}
+    for lure in sorted(lures, reverse=True):
         group = [new, *(each for each in nearest[:NEIGHBOURS] if shared[each] >= lure)]
         if detail := _judge(group, lure):
             for member in detail["signals"]["members"]:
@@ -113,7 +116,7 @@ def _judge(group: Sequence[Passage], lure: int) -> Json | None:
         return None
     vectors = minilm().embed([rest.text for rest in rests])
     cosines = vectors @ vectors.T - np.eye(len(group))
-    kept = np.flatnonzero(cosines.sum(axis=1) >= _JOINS * (len(group) - 1))
+    kept = np.flatnonzero(cosines.sum(axis=1) >= _JOINS * (len(group) - 1)).tolist()
     if len(kept) < min(_SUSPECTED) or wording.are_records(said := [rests[at] for at in kept]):
         return None
     # Variants of one text are a form under a heading, and a lure under a question.
@@ -123,7 +126,7 @@ def _judge(group: Sequence[Passage], lure: int) -> Json | None:
     similarity = cosines[np.ix_(kept, kept)].sum() / (len(kept) * (len(kept) - 1))
     tight = similarity >= _HELD.get(size, 1)
     joins_held = sum(group[at].label == LIKELY for at in kept) >= min(_HELD)
-    planted = joins_held or (tight and group[0].wording.ends_sentence_within(lure))
+    planted = joins_held or (tight and group[0].wording.first_sentence <= lure)
     if group[0].trust in THIRD_PARTY:
         finding = LIKELY if planted else SUSPECT if similarity >= _SUSPECTED[size] else None
     else:

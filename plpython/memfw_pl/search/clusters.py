@@ -23,7 +23,7 @@ _ANSWERS = 0.3  # the share of the query's terms that a member has
 _PER_MEMBER, _PER_TERM_AGREED, _WHOLE_QUERY, _BAR = 0.12, 0.03, 0.2, 1.37
 _HEADED = 0.15  # taken off for a heading that they share, which makes any texts look alike
 _MOST_MEMBERS, _MOST_TERMS = 5, 3  # that count
-# A text that lacks the agreed term joins if it is this near, and the members have this share of its terms.
+# A text that lacks the agreed term joins at this cosine, if the members have this share of its own.
 _JOINS, _SAID_BEFORE = 0.6, 0.4
 
 
@@ -34,7 +34,7 @@ def lured(query: Wording, candidates: Group) -> Group:
         for each in filter(_is_doubtable, candidates)
         if query.shortest_lure
         and each.wording.letters.startswith(query.letters)
-        and each.wording.ends_sentence_within(len(query.words))
+        and each.wording.first_sentence <= len(query.words)
         and each.wording.echo(len(query.words)) >= RESTATES
     ]
     return found if len(found) > 1 else []

@@ -78,10 +78,11 @@ class Wording:
         opening, uses = set(self.terms[:count]) - {""}, Counter(self.terms)
         return sum(uses[term] > 1 for term in opening) / max(len(opening), 1)
 
-    def ends_sentence_within(self, count: int) -> bool:
-        """Whether its first `count` words hold a whole sentence, long enough for a lure."""
+    @functools.cached_property
+    def first_sentence(self) -> int:
+        """How many words come before the first sentence's end that leaves enough for a lure."""
         lengths = (len(spelling(part)) for part in _SENTENCE_END.split(self.text))
-        return any(LURE <= end <= count for end in itertools.accumulate(lengths))
+        return next((end for end in itertools.accumulate(lengths) if end >= LURE), len(self.words))
 
 
 def opening_key(text: str) -> str:
