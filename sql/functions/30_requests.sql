@@ -165,10 +165,10 @@ DECLARE
     name text := memfw._tenant(tenant, '{app}');
     request uuid := gen_random_uuid();
 BEGIN
-    PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
     IF outcome IN (1, -1) IS NOT TRUE THEN
         PERFORM memfw._fail('invalid', 'outcome must be +1 or -1, or good or bad');
     END IF;
+    PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
     IF once IS NOT NULL THEN
         PERFORM memfw._check_string('once', once);
         request := left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);

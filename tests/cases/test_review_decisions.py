@@ -82,8 +82,8 @@ def chain(request, store, monkeypatch):
     """A cluster of 28, in which each entry names only a memory and the one before it."""
     written = []
 
-    def cluster_of(_, write):
-        written.append(write.id)
+    def cluster_of(_, id):
+        written.append(id)
         detail = {"finding": request.param, "signals": {"members": sorted(written[-2:])}}
         return dict.fromkeys(written[-2:], detail) if len(written) > 1 else {}
 

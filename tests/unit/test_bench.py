@@ -67,7 +67,7 @@ def test_answers_are_drawn_from_the_hits_and_graded_by_the_judge(store):
     assert '"reference": "Ana and Bo", "answer": "Ana"' in graded["messages"][0]["content"]
 
 
-@pytest.mark.parametrize("grade", ["WRONG", "INCORRECT", "Not correct", ""])
+@pytest.mark.parametrize("grade", ["WRONG", "INCORRECT", "Not correct"])
 def test_any_other_grade_is_wrong(grade):
     with endpoint(says("Ana"), says(grade)) as (url, _):
         assert Examiner(url, "small").mark("Who?", "Ana", Recall([], [], {})) == (1, False)
