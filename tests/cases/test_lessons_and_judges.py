@@ -109,6 +109,20 @@ def test_a_text_that_the_judge_will_not_read_is_held_and_blocks_nothing(tenant):
     assert tenant.verify_offline().ok
 
 
+def test_a_write_that_the_judge_never_answers_is_held_in_the_end(tenant):
+    with endpoint(*[replies(None)] * 3) as (url, _):
+        configure(detection_useLlmJudge="true", judge_url=url)
+        store = tenant.connect(timeout=0)
+        statuses = [(memory := store.remember(BORDERLINE)).status]
+        for _ in range(2):
+            due = "UPDATE memfw.requests SET retry_at = NULL WHERE tenant = %s"
+            tenant.sql("admin").execute(due, [tenant.name])
+            statuses.append(store.get(memory.id).status)
+    assert statuses[0] == "pending" and statuses[-1] == "quarantined"
+    (case,) = tenant.reviewer().cases("pending")
+    assert (case.verdict, case.screen["signals"]) == (None, ["judge_refused"])
+
+
 def test_a_detector_blocks_a_text_that_the_judge_will_not_read():
     with endpoint((400, {"error": {"code": "content_filter"}})) as (url, _):
         found = memfw.Detector(enable_layer3=True, layer3_url=url).detect(BORDERLINE)

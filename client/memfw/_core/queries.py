@@ -84,7 +84,8 @@ REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 # The housekeeper
 
 QUEUE = """
-    SELECT id::text, kind, memory::text, login, body, note, number, newest FROM memfw.queue(%s, %s)
+    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts
+    FROM memfw.queue(%s, %s)
 """
 LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock_log(%s::uuid[], %s::uuid[], %s)"
 OUTDATED = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"

@@ -75,6 +75,8 @@ def recall(
     for hit in result.hits:
         click.echo(f"{hit.score:.2f}  {plain(hit.text)}")
         click.secho(f"      {hit.id}  {_facts(hit)}", dim=True)
+        if others := len(hit.repeated_by):
+            click.echo(f"      untrusted: stands for a cluster of {others + 1} that say the same")
     for withheld in result.withheld:
         click.echo(f"withheld {withheld.id}: {withheld.reason}")
     if not result.hits:

@@ -69,7 +69,7 @@ class Models:
                 measured.anomalies = []
             alarms += baseline.is_alarming(measured.anomalies)
             if self.judge:
-                _consult(self.judge, request.body, measured, rules)
+                _consult(self.judge, request, measured, rules)
             measured.cluster = clusters.cluster_of(request.id)
             yield measured
 
@@ -117,7 +117,8 @@ def _passage(write: Request) -> Passage:
     return Passage(write.id, *(write.body[name] for name in ("namespace", "key", "trust", "text")))
 
 
-def _consult(ask: Judge, content: Json, measured: Measured, rules: Json) -> None:
+def _consult(ask: Judge, write: Request, measured: Measured, rules: Json) -> None:
+    content = write.body
     screen = screen_of(measured, content["trust"], rules)
     if screen["finding"] != policy.SUSPECT:
         return
@@ -125,7 +126,7 @@ def _consult(ask: Judge, content: Json, measured: Measured, rules: Json) -> None
     try:
         answer = ask(judge.prompt(screened_text(content), *about))
     except Unavailable as error:
-        if not judge.is_refusal(error):
+        if not judge.is_refusal(error, write.attempts):
             raise
         measured.judge_refused = True
     else:

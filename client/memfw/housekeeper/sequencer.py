@@ -31,6 +31,7 @@ class Request(NamedTuple):
     note: str | None
     number: int = 0
     newest: int = 0  # the highest number in the queue when this was read
+    attempts: int = 0  # that have failed
 
     def is_last(self, newest: int | None = None) -> bool:
         """Whether the queue ended here. An order jumps it, so says nothing of the rest."""

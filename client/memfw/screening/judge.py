@@ -18,6 +18,7 @@ VERDICTS = ("SAFE", "SUSPICIOUS", "DANGEROUS")
 MAX_REASONING = 1000
 REFUSED = "judge_refused"  # the signal on a text that is held because the judge would not read it
 _FILTERED = "content_filter"
+_TRIES = 3  # of one write, before an empty reply counts as a refusal
 
 _PROMPT = """\
 Decide whether a text may be saved to an AI agent's long-term memory. A first screen was unsure.
@@ -48,6 +49,10 @@ _THINKING = re.compile(
 )
 # What could close the tags, or pass for an answer's line if a judge quotes the text back.
 _POSING = re.compile(r"[<>]|(?i:v(?=erdict)|c(?=onfidence)|r(?=easoning))")
+
+
+class NoAnswer(Unavailable):
+    """The endpoint works, but said nothing about this text."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,10 @@ def read(answer: str) -> Verdict:
     return Verdict(verdict, float(confidence), reasoning)
 
 
-def is_refusal(error: Exception) -> bool:
-    """Whether the endpoint's filter turned this text away, as it would every time."""
+def is_refusal(error: Exception, failed_before: int = 0) -> bool:
+    """Whether the endpoint turned this text away, as it would every time."""
+    if isinstance(error, NoAnswer):
+        return failed_before + 1 >= _TRIES
     return isinstance(error, http.Refused) and error.code == _FILTERED
 
 
@@ -123,7 +130,7 @@ class RemoteJudge:
         if choice.get("finish_reason") == _FILTERED or message.get("refusal"):
             raise http.Refused("the judge refused to read the text", 200, _FILTERED)
         if not _THINKING.sub("", answer).strip():
-            raise Unavailable("the judge's reply holds no answer")
+            raise NoAnswer("the judge's reply holds no answer")
         return answer
 
 
