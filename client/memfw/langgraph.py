@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw._core import validation
+from memfw._core import queries, validation
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.housekeeper.passages import passages
@@ -148,26 +148,24 @@ class MemfwStore(BaseStore):
         if not ops:
             return []
         level = resolve(self._source, self._trust, self._store.policy())
-        held, markers = [], []
+        held = []
         for op in ops:
+            # Asked first, so that a write which settles meanwhile is among these or the current.
+            asked = _name(op.namespace), validation.string("key", op.key), self._store.tenant
+            waiting = self._store._database.value(queries.HELD_UNDER, *asked)
             current = self._current(_name(op.namespace), op.key)
             if current and not at_least(level, current[0].trust):
                 held.append(WriteHeld(op.namespace, op.key, current[0].id, "outranked"))
                 continue
+            # A held write that is released later must not undo the delete.
+            for memory in map(self._store.get, waiting):
+                if at_least(level, memory.trust):
+                    self._store.retire(memory.id)
             # The value goes last, so that an outranked one never shows.
             retired = [self._store.retire(memory.id) for memory in reversed(current)]
             if retired and retired[-1].status == "pending":
                 held.append(WriteHeld(op.namespace, op.key, current[0].id, "pending"))
-            markers.append(self._address(op) | {"text": "(deleted)"})
-        # An application cannot list held writes, so it cannot retire them. One that is released
-        # gives way to any later memory under its key, and so does not undo the delete.
-        if markers and self._may_hold_writes():
-            self._store.remember_many(markers)
         return held
-
-    def _may_hold_writes(self) -> bool:
-        status = self._store.status()
-        return any([*status["quarantine"].values(), status["backlog"]["waiting"]])
 
     def _address(self, op: PutOp) -> Json:
         """The time keeps a write from being taken for an equal one that others have followed."""

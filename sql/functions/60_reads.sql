@@ -227,6 +227,42 @@ END $$;
 COMMENT ON FUNCTION memfw.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
 GRANT EXECUTE ON FUNCTION memfw.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
+CREATE FUNCTION memfw.held_under(namespace text, key text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant, '{app}');
+BEGIN
+    RETURN ARRAY(
+        SELECT c.memory FROM memfw.contents c, LATERAL (
+            SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
+        WHERE c.tenant = name AND c.namespace = namespace AND c.key = key
+          AND m.life = 'current' AND m.label <> ALL (@recallable_labels@)
+        UNION ALL
+        SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.refusal IS NULL
+          AND r.body ->> 'namespace' = namespace AND r.body ->> 'key' = key);
+END $$;
+COMMENT ON FUNCTION memfw.held_under IS 'the quarantined and waiting writes that could yet become the value of this key';
+GRANT EXECUTE ON FUNCTION memfw.held_under TO memfw_app;
+
+-- It tells no more than `remember`, which answers an equal write with the quarantined memory.
+CREATE FUNCTION memfw.equal_writes(ids uuid[], writes json, tenant text DEFAULT NULL)
+RETURNS TABLE (place bigint, id uuid) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{app}');
+BEGIN
+    RETURN QUERY
+    SELECT w.place, c.memory FROM json_to_recordset(writes) AS w (
+        place bigint, text text, source text, trust text, namespace text, session text, at timestamptz,
+        metadata jsonb, key text, derived_from uuid[])
+    JOIN memfw.contents c USING (text, source, trust, namespace)
+    WHERE c.tenant = name AND c.memory = ANY (ids) AND (c.session, c.at, c.key) IS NOT DISTINCT FROM (w.session, w.at, w.key)
+      AND c.metadata::jsonb = w.metadata AND c.derived_from @> w.derived_from AND c.derived_from <@ w.derived_from;
+END $$;
+COMMENT ON FUNCTION memfw.equal_writes IS 'those of these memories that equal a write in every argument, with its place';
+GRANT EXECUTE ON FUNCTION memfw.equal_writes TO memfw_app;
+
 CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable

@@ -121,6 +121,17 @@ def test_every_argument_is_recognised_again(tenant, store, save):
     assert counts(tenant.json("import", "a.jsonl")) == {"retired": 1}
 
 
+def test_a_row_that_was_quarantined_and_retired_is_not_written_again(tenant, store, save):
+    row = {"text": TEA, "at": "2026-03-25T15:05:00.5+01:00", "key": "k", "z": [1e30]}
+    tenant.json("import", save("a.jsonl", row, {"text": COFFEE}))
+    for memory in store.list():
+        store.retire(memory.id)
+        tenant.reviewer().reject(memory.id)
+    save("a.jsonl", row, {"text": COFFEE}, {"text": COCOA})
+    assert counts(tenant.json("import", "a.jsonl")) == {"stored": 1, "retired": 2}
+    assert store.status()["memories"] == 3
+
+
 def test_rows_under_one_key_supersede_once(tenant, store, save):
     def after(*rows):
         tenant.json("import", save("a.jsonl", *drinks(*rows)))

@@ -248,8 +248,19 @@ def test_an_approval_applies_a_write_unless_a_later_one_followed(items, tenant):
     }
     items.batch([PutOp(KIM, "waited", None), PutOp(KIM, "rewritten", None)])
     assert items.list_namespaces() == items.search((), query="deleted") == []
+    assert tenant.connect().list(prefix=True) == []
     items.put(KIM, "deleted", JAZZ)
     assert items.get(KIM, "deleted").value == JAZZ
+
+
+def test_a_delete_outlasts_a_write_that_still_waits(items, tenant, store):
+    alone = memfw.connect(credentials=tenant.folder / "app.json", timeout=0)
+    with alone:
+        waiting = MemfwStore(alone, on_held=lambda _: None)
+        waiting.put(KIM, "drink", TEA)
+        waiting.delete(KIM, "drink")
+    assert tenant.housekeeper().catch_up().count == 2
+    assert store.list(prefix=True) == []
 
 
 def test_a_less_trusted_store_neither_replaces_nor_deletes(items, store):

@@ -42,6 +42,8 @@ LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s,
 JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
 RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"
 HELD_WITH = "SELECT memfw.held_with(%s::uuid[], %s)::text[]"
+HELD_UNDER = "SELECT memfw.held_under(%s, %s, %s)::text[]"
+EQUAL_WRITES = "SELECT place, id::text FROM memfw.equal_writes(%s::uuid[], %s, %s)"
 MARK_IMPORTED = "SELECT memfw.mark_imported(%s::uuid[], %s)"
 LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
 

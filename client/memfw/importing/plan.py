@@ -8,7 +8,7 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,10 @@ from pathlib import Path
 from memfw._core import validation
 from memfw_pl.ledger.encoding import Json
 
+# Finds which of some quarantined memories equal some rows, since an export leaves their text out.
+Equal = Callable[[list[str], dict[int, Json]], Iterable[Json]]
+
+_COMPARED = 1000, 1024 * 1024  # rows and characters at a time
 _SCHEMA = """
     CREATE TABLE rows (
         place INTEGER PRIMARY KEY, file TEXT, line INT, write TEXT, digest BLOB, slot TEXT,
@@ -92,9 +96,10 @@ class Plan:
         )
         return self._db.execute(query).fetchone() is not None
 
-    def compare(self, export: Iterable[str]) -> None:
+    def compare(self, export: Iterable[str], equal: Equal) -> None:
         """Mark the rows that the store has, or has had."""
         with self.all_or_nothing():
+            unreadable = []
             for record in map(json.loads, export):
                 if record["type"] == "memory" and record["content"] and record["state"]:
                     fate = "present" if record["state"]["life"] == "current" else "retired"
@@ -102,6 +107,12 @@ class Plan:
                         "UPDATE rows SET fate = ?, id = ? WHERE digest = ? AND fate <> 'present'",
                         (fate, record["id"], _digest(record["content"])),
                     )
+                elif record["type"] == "memory" and record["withheld"]:
+                    # If it is still current, the write will be answered with it.
+                    unreadable += [record["id"]] if record["state"]["life"] == "retired" else []
+            for batch in self.batches(*_COMPARED) if unreadable else ():
+                for found in equal(unreadable, batch):
+                    self.settle(found["place"], "retired", found["id"])
             self._db.execute(_REVERT)
             self._db.execute(_OVERTAKE)
 

@@ -1,7 +1,9 @@
 """An import's steps: read every file, compare with the store, write what is new."""
 
+import json
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from memfw._core import queries
@@ -41,7 +43,7 @@ def compare(plan: Plan, store: Store) -> None:
     store.list(limit=1)  # a housekeeper in this process settles what a killed run left waiting
     if plan.repeats_a_key():
         _await_backlog(store)
-    plan.compare(store.export())
+    plan.compare(store.export(), partial(_equal, store))
     for ids in plan.present():
         _mark_imported(store, ids)
 
@@ -67,6 +69,11 @@ def mark_superseded(plan: Plan, store: Store) -> None:
     for place, memory in plan.rewritten():
         if store.get(memory).status == "retired":
             plan.settle(place, "superseded", memory)
+
+
+def _equal(store: Store, ids: list[str], rows: dict[int, Json]) -> list[Json]:
+    writes = json.dumps([row | {"place": place} for place, row in rows.items()], default=str)
+    return store._database.rows(queries.EQUAL_WRITES, ids, writes, store.tenant)
 
 
 def _mark_imported(store: Store, ids: list[str]) -> None:
