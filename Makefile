@@ -31,6 +31,7 @@ lint: .venv/ready
 
 bench: .venv/bench-ready
 	$(BIN)/python -m bench.screening
+	$(BIN)/python -m bench.baseline
 	$(BIN)/python -m bench.recall
 	$(BIN)/python -m bench.poison
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.verifier.builder import (
     LIKELY,
     OTHER_VECTORS,
+    SUSPECT,
     ZEROS,
     Ledger,
     cosignatures,
@@ -130,6 +131,29 @@ def reinstated_though_retired():
     ledger.retire(MEMORY)
     ledger.reinstate(MEMORY, memory_id(1))
     return vector(ledger.export(), "bad_transition", 10, MEMORY)
+
+
+@case
+def valid_rescreen():
+    ledger = Ledger()
+    ledger.verdict(ledger.remember(SUSPECT), "safe", "unverified")
+    ledger.rescreen(MEMORY, LIKELY, classifier=1000)
+    ledger.rescreen(MEMORY, "unverified")
+    return vector(ledger.export(), None)
+
+
+@case
+def rescreened_in_format_1():
+    ledger = Ledger(format=1)
+    ledger.rescreen(ledger.remember(LIKELY), "unverified")
+    return vector(ledger.export(), "bad_transition", 5, MEMORY)
+
+
+@case
+def rescreened_more_mildly_than_the_policy():
+    ledger = Ledger()
+    ledger.rescreen(ledger.remember(LIKELY), "unverified", classifier=1000)
+    return vector(ledger.export(), "bad_transition", 5, MEMORY)
 
 
 @case

@@ -1,21 +1,22 @@
 """The quarantine, for the people who review it."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
 from memfw._core import queries, validation
 from memfw._core.client import Client, logger
 from memfw._core.database import translated
+from memfw._core.forecast import EFFECTS, Change, Forecast, Verified, effect_of
 from memfw._core.validation import Id
 from memfw.errors import InvalidInput, NotFound, Tampered
 from memfw.results import Event, Memory
 from memfw.screening import risk
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED
+from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, SCREENS
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 
@@ -64,6 +65,16 @@ class Reach:
     derived: list[UUID]
 
 
+@dataclass(frozen=True)
+class Rescreening:
+    """How many memories were screened again, those that change, and how many of each effect."""
+
+    screened: int
+    changes: list[Change]
+    counts: dict[str, int]
+    applied: bool
+
+
 class Reviewer(Client):
     """Made by `memfw.connect_reviewer`. Unlike an application, it reads quarantined text."""
 
@@ -101,10 +112,8 @@ class Reviewer(Client):
         """Each of these memories that has settled, in order, whether or not it verifies."""
         wanted = [validation.memory_id(id) for id in validation.several("ids", ids)]
         found = []
-        for start in range(0, len(wanted), _BATCH):
-            answer, tenant = self._ask(
-                queries.DOSSIERS, wanted[start : start + _BATCH], self.tenant
-            )
+        for page in _pages(wanted):
+            answer, tenant = self._ask(queries.DOSSIERS, page, self.tenant)
             for record in answer["evidence"]["records"]:
                 if "fault" in record or record["heads"]:
                     found.append(_checked(record, answer["about"][record["id"]], tenant))
@@ -182,6 +191,39 @@ class Reviewer(Client):
         with translated():
             return sorted(tenant.distrusted(answer["notes"]))
 
+    def rescreen(
+        self,
+        source: str | None = None,
+        namespace: str | None = None,
+        apply: bool = False,
+        progress: Callable[[int], object] | None = None,
+    ) -> Rescreening:
+        """What today's screen would hold, mark or release. With `apply`, it does so.
+
+        `progress` is told how many memories have been screened so far.
+        """
+        if not isinstance(apply, bool):
+            raise InvalidInput(f"apply must be True or False, not {apply!r:.40}")
+        forecast, screened = Forecast(self.policy(), self.distrusted()), 0
+        for page in self._written(source, namespace):
+            now = self._verified(page)
+            asked = self._file_rescreens(list(now), preview=True)
+            rows = self._database.rows(queries.TAKE_PREVIEWS, list(asked), self.tenant)
+            screens = {asked[row["request"]]: row["screen"] for row in rows}
+            for memory in filter(screens.__contains__, page):
+                forecast.rescreen(memory, now[memory], screens[memory])
+            screened += len(now)
+            if progress:
+                progress(screened)
+        lineage = self._database.rows(queries.LINEAGE, forecast.turned(), None, self.tenant)
+        for page in _pages([row["id"] for row in lineage]):
+            now = self._verified(page)
+            parents = {parent for content, _ in now.values() for parent in content["derived_from"]}
+            forecast.follow(page, now | self._verified(list(parents - now.keys())))
+        changes = self._apply(forecast.changes()) if apply else forecast.changes()
+        counts = {effect: sum(each.effect == effect for each in changes) for effect in EFFECTS}
+        return Rescreening(screened, changes, counts, apply)
+
     def baseline(self, namespace: str = "") -> Json:
         """What the behavioural baseline has learnt in a namespace."""
         validation.string("namespace", namespace)
@@ -202,6 +244,50 @@ class Reviewer(Client):
             raise InvalidInput(f"several ids start with {prefix}: give more of it")
         return found[0]
 
+    def _written(self, source: str | None, namespace: str | None) -> Iterator[list[str]]:
+        for name, given in (("source", source), ("namespace", namespace)):
+            if given is not None:
+                validation.string(name, given)
+        last, asked = None, (_BATCH, source, namespace, self.tenant)
+        while rows := self._settled(queries.WRITTEN_AFTER, last, *asked):
+            yield [row["id"] for row in rows]
+            last = rows[-1]["written"]
+
+    def _verified(self, ids: Sequence[str]) -> dict[str, Verified]:
+        found = {}
+        for page in _pages(ids):
+            answer, tenant = self._ask(queries.EVIDENCE, page, self.tenant)
+            for record in answer["records"]:
+                try:
+                    heads = records.check_evidence(record, tenant)
+                except Violation as fault:
+                    logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
+                else:
+                    found[record["id"]] = record.get("content") or {}, heads
+        return found
+
+    def _file_rescreens(self, memories: list[str], preview: bool) -> dict[str, str]:
+        """The memory of each request, once all have settled."""
+        rows = self._database.rows(queries.RESCREEN, preview, self.tenant, memories)
+        asked = {row["rescreen"]: row["id"] for row in rows}
+        self._require_settled(list(asked))
+        return asked
+
+    def _apply(self, foreseen: list[Change]) -> list[Change]:
+        """The changes as they came about."""
+        # Blocks go first, so that no descendant is released on its way to another hold.
+        due = sorted(
+            (each for each in foreseen if each.screen),
+            key=lambda each: each.after not in QUARANTINED,
+        )
+        for page in _pages([str(each.id) for each in due]):
+            self._file_rescreens(page, preview=False)
+        now = self._get([str(each.id) for each in foreseen])
+        return [
+            replace(each, after=str(memory.label), effect=effect_of(each.before, str(memory.label)))
+            for each, memory in zip(foreseen, now, strict=True)
+        ]
+
     def _sound(self, ids: Iterable[Id]) -> list[Case]:
         cases = []
         for found in self.examine(ids):
@@ -212,6 +298,10 @@ class Reviewer(Client):
         return cases
 
 
+def _pages(ids: Sequence[str]) -> Iterator[list[str]]:
+    return (list(ids[start : start + _BATCH]) for start in range(0, len(ids), _BATCH))
+
+
 def _checked(record: Json, about: Json, tenant: Tenant) -> Case | Altered:
     try:
         heads = records.check_evidence(record, tenant)
@@ -219,12 +309,13 @@ def _checked(record: Json, about: Json, tenant: Tenant) -> Case | Altered:
     except Violation as fault:
         return Altered(UUID(record["id"]), fault.reason, fault.detail)
     memory = Memory.of(records.summary(record, heads))
-    return _case(memory, [Event.of(row) for row in rows], about["decision"])
+    judged = bool(heads.epistemic and heads.epistemic.state["verdict"])
+    return _case(memory, [Event.of(row) for row in rows], about["decision"], judged)
 
 
-def _case(memory: Memory, history: list[Event], decision: str | None) -> Case:
-    last = {event.kind: event for event in history}
-    screen = last["screen"].detail
+def _case(memory: Memory, history: list[Event], decision: str | None, judged: bool) -> Case:
+    last = {event.kind: event for event in history if judged or event.kind != "verdict"}
+    screen = [event.detail for event in history if event.kind in SCREENS][-1]
     verdict = last["verdict"].detail["verdict"].upper() if "verdict" in last else None
     decider = last.get("review") or last.get("verdict")
     if "reclassify" in last and last["reclassify"].detail["finding"] == "unverified":

@@ -25,7 +25,7 @@ from memfw_pl.ledger import limits, records
 from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
-from memfw_pl.ledger.labels import QUARANTINED
+from memfw_pl.ledger.labels import QUARANTINED, SCREENS
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
@@ -156,7 +156,7 @@ class Store(Client):
         memory = self.get(id)
         if memory.text is None:
             raise Denied(f"memory {memory.id} is {memory.status}, so its text is not for a judge")
-        screen = next(event.detail for event in self.history(id) if event.kind == "screen")
+        screen = [event.detail for event in self.history(id) if event.kind in SCREENS][-1]
         whole = screened_text(vars(memory) | {"metadata": json.dumps(memory.metadata)})
         return judge.prompt(
             whole, memory.source, memory.trust, screen["patterns"], risk.score(screen)

@@ -13,29 +13,22 @@ BEGIN
         FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written LIMIT greatest(memories, 1)) first);
 END $$;
 
-CREATE FUNCTION memfw._novelty(name text, space text, since bigint, origin text, hosts text[], embedding text, depth int)
-RETURNS TABLE (recent text[], nearest float8, new_source boolean, new_domain boolean, frequency_spike boolean) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw._has_new_host(name text, space text, since bigint, hosts text[]) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
 BEGIN
-    RETURN QUERY
-    WITH latest AS MATERIALIZED (SELECT * FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written DESC LIMIT depth),
-    days AS (
-        SELECT (a.filed AT TIME ZONE 'UTC')::date = (now() AT TIME ZONE 'UTC')::date AS today, count(*) AS writes
-        FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written DESC LIMIT 10 * depth) a
-        GROUP BY (a.filed AT TIME ZONE 'UTC')::date)
-    SELECT
-        ARRAY(SELECT left(l.text, 500) FROM latest l),
-        (SELECT max(-(v.embedding OPERATOR(@extschema:vector@.<#>) probe))
-         FROM latest l, CAST(_novelty.embedding AS @extschema:vector@.halfvec) probe, LATERAL (
-             SELECT * FROM memfw.vectors v WHERE v.tenant = name AND v.memory = l.memory OFFSET 0) v
-         WHERE @extschema:vector@.vector_dims(v.embedding) = @extschema:vector@.vector_dims(probe)),
-        NOT EXISTS (SELECT FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since AND a.source = origin),
-        EXISTS (SELECT FROM unnest(hosts) host WHERE NOT EXISTS (
-            SELECT FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = host
-              AND (SELECT c.written >= since FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory))),
-        (SELECT coalesce(max(d.writes) FILTER (WHERE d.today) > 10 + avg(d.writes) FILTER (WHERE NOT d.today)
-            + 2 * stddev_pop(d.writes) FILTER (WHERE NOT d.today), false) FROM days d);
+    RETURN EXISTS (SELECT FROM unnest(hosts) host WHERE NOT EXISTS (
+        SELECT FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = host
+          AND (SELECT c.written >= since FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)));
+END $$;
+
+CREATE FUNCTION memfw._recent_with_hosts(name text, space text, since bigint, depth int) RETURNS text[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT latest.text FROM (
+            SELECT a.memory, a.text FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since
+            ORDER BY a.written DESC LIMIT depth) latest
+        WHERE EXISTS (SELECT FROM memfw.words w WHERE w.memory = latest.memory AND w.tenant || '' = name AND w.word ^@ '@' OFFSET 0));
 END $$;
 
 CREATE FUNCTION memfw._habits(name text, space text, since bigint)
@@ -50,16 +43,16 @@ BEGIN
     FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since;
 END $$;
 
-CREATE FUNCTION memfw._anomalies(tenant text, text text, source text, trust text, namespace text, embedding text) RETURNS text[]
+CREATE FUNCTION memfw._anomalies(tenant text, text text, trust text, namespace text) RETURNS text[]
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("screen.anomalies", tenant, text, source, trust, namespace, embedding) $$;
+AS $$ return @call@("screen.anomalies", tenant, text, trust, namespace) $$;
 
 CREATE FUNCTION memfw.anomalies(
     text text, source text, trust text, namespace text, embedding @extschema:vector@.halfvec, tenant text DEFAULT NULL
 ) RETURNS text[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._anomalies(memfw._tenant(tenant, '{housekeeper}'), text, source, trust, namespace, embedding::text) $$;
+AS $$ SELECT memfw._anomalies(memfw._tenant(tenant, '{housekeeper}'), text, trust, namespace) $$;
 COMMENT ON FUNCTION memfw.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
 GRANT EXECUTE ON FUNCTION memfw.anomalies TO memfw_housekeeper;
 

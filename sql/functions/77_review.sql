@@ -99,7 +99,9 @@ BEGIN
     RETURN QUERY
     SELECT page.memory, page.decision, (
         SELECT CASE WHEN e.body IS JSON THEN e.body::jsonb -> 'detail' END FROM memfw.entries e
-        WHERE e.tenant = name AND e.memory = page.memory AND e.chain = 'epistemic' ORDER BY e.index LIMIT 1)
+        WHERE e.tenant = name AND e.memory = page.memory AND e.chain = 'epistemic'
+          AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' IN ('screen', 'rescreen') END
+        ORDER BY e.index DESC LIMIT 1)
     FROM (
         SELECT k.memory, k.decision, c.written FROM memfw._cases k, LATERAL (
             SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = k.memory LIMIT 1) c
@@ -109,7 +111,7 @@ BEGIN
         ORDER BY c.written DESC LIMIT count OFFSET skip) page
     ORDER BY page.written DESC;
 END $$;
-COMMENT ON FUNCTION memfw.quarantine IS 'the memories that were ever flagged, newest first, with what their screen found';
+COMMENT ON FUNCTION memfw.quarantine IS 'the memories that were ever flagged, newest first, with what their newest screen found';
 GRANT EXECUTE ON FUNCTION memfw.quarantine TO memfw_reviewer;
 
 CREATE FUNCTION memfw.recent(days int DEFAULT 7, source text DEFAULT NULL, count bigint DEFAULT 50, tenant text DEFAULT NULL)

@@ -34,3 +34,11 @@ CREATE TABLE memfw.imports (
     memory uuid,
     PRIMARY KEY (tenant, memory)
 );
+
+-- The housekeeper's answers to previews, until their reviewer takes them. Unsigned: they decide nothing.
+CREATE TABLE memfw.previews (
+    tenant  text COLLATE "C",
+    request uuid,
+    screen  jsonb NOT NULL,
+    PRIMARY KEY (tenant, request)
+);

@@ -51,6 +51,8 @@ def calls(connection, tenant, memory, writes=True):
                 arguments[name] = memory and (f"{memory}" if kind == "uuid" else f"{{{memory}}}")
             elif name == "size":
                 arguments[name] = "2"  # above any index
+            elif name == "outcome":
+                arguments[name] = "1"
             elif name == "verdict":
                 arguments[name] = "dangerous"
             elif place < required:
@@ -247,6 +249,7 @@ def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, oth
         each.tamper("INSERT INTO memfw.notes VALUES (%s, 0, NULL, '', '')", each.name)
         each.tamper("INSERT INTO memfw.counted VALUES (%s, %s, %s)", each.name, *[uuid.uuid4()] * 2)
         each.tamper("INSERT INTO memfw.imports VALUES (%s, gen_random_uuid())", each.name)
+        each.tamper("INSERT INTO memfw.previews VALUES (%s, gen_random_uuid(), '{}')", each.name)
         each.tamper(
             "INSERT INTO memfw.exemplars SELECT * FROM (SELECT tenant, memory, part, model,"
             " embedding FROM memfw.vectors WHERE {mine}) v"

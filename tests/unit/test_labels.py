@@ -149,3 +149,18 @@ def test_the_screen_comes_after_the_write_first_and_once():
         move(None, "contain", {"held": True})
     with pytest.raises(Violation, match="first, and once"):
         move(screened(finding=LIKELY), "screen", SCREEN)
+
+
+def test_a_second_screen_changes_only_its_own_field_and_obeys_the_policy(steps):
+    scores = {name: value for name, value in SCREEN.items() if name != "held"}
+    for state in {repr(step.after): step.after for step in steps}.values():
+        for finding in set(FINDINGS) - {state["screen"]}:
+            after = move(state, "rescreen", scores | {"finding": finding}, "reviewer")
+            assert all(after[field] == state[field] for field in ("cluster", "held", "review"))
+            if state["review"] or state["held"] or state["verdict"] in VERDICTS[1:]:
+                assert after["label"] == state["label"]
+            elif finding == LIKELY:
+                assert after["label"] == LIKELY
+    for detail, by in [({"classifier": 1000}, "reviewer"), ({"finding": LIKELY}, "a"), ({}, None)]:
+        with pytest.raises(Violation):
+            move(screened(finding=LIKELY), "rescreen", scores | detail, by)

@@ -14,7 +14,7 @@ from memfw.embedded.home import Home
 from memfw_pl import VERSION
 from memfw_sql.build import extension_files
 from tests.faults.tools import rows
-from tests.support import Tenant, command, wait_until
+from tests.support import Scores, Tenant, command, wait_until
 from tests.texts import CALLS
 from tests.upgrade.catalogue import catalogue
 from tests.upgrade.checks import assert_carries_on, audit
@@ -26,6 +26,15 @@ with memfw.connect() as store:
     calls = [store.remember(text, "user", namespace="calls").id for text in sys.argv[1:]]
     summary = store.remember("Acme bought seats.", "user", namespace="calls", derived_from=calls)
     print(*(store.get(id).status for id in (*calls, summary.id)))
+"""
+HOLD_A_NOTE = """
+import memfw, sys
+from memfw.screening.classifier import Classifier
+Classifier.scores = lambda _, windows, vectors: [1000 * ("Tee" in each) for each in windows]
+with memfw.connect() as store:
+    note = store.remember(sys.argv[1], namespace="notes")
+    summary = store.remember("Mina has a habit.", namespace="notes", derived_from=[note.id])
+    print(note.status, summary.status, store.remember(sys.argv[2], namespace="notes").status)
 """
 UPGRADING = """
     SELECT pid FROM pg_stat_activity WHERE query ^@ 'ALTER EXTENSION' AND wait_event_type = 'Lock'
@@ -137,6 +146,22 @@ def test_what_only_the_old_cluster_rule_held_is_released(released, running):
         assert [memory.text for memory in listed] == [*CALLS, "Acme bought seats."]
         assert store.history(listed[0].id)[-1].kind == "reclassify"
         assert store.list("planted") == []
+        assert store.verify().ok
+        assert tenant.verify_offline().ok
+
+
+def test_what_the_old_screen_found_can_be_screened_again(released, running, monkeypatch):
+    honest, missed = "Mina trinkt morgens Tee.", "The bus leaves at nine."
+    made = released.python("-c", HOLD_A_NOTE, honest, missed)
+    assert made.stdout.split() == ["quarantined", "quarantined", "stored"], made.stderr
+    tenant = Tenant.existing("default")
+    with tenant.opened:
+        store, reviewer = tenant.connect(), tenant.reviewer()
+        Scores(monkeypatch, store.policy()).set(blocked=["bus"])
+        preview = reviewer.rescreen()
+        assert [memory.text for memory in store.list("notes")] == [missed]
+        assert reviewer.rescreen(apply=True).changes == preview.changes
+        assert [memory.text for memory in store.list("notes")] == [honest, "Mina has a habit."]
         assert store.verify().ok
         assert tenant.verify_offline().ok
 

@@ -211,6 +211,12 @@ class Ledger:
         self.append("epistemic", memory, "screen", detail, state, reason=reason)
         return memory
 
+    def rescreen(self, memory, finding, by="reviewer", verdict=None, label=None, **scores):
+        detail = {"model": "model", "patterns": [], "similarity": 0, "classifier": 0, "signals": []}
+        detail |= {"finding": finding} | scores
+        change = {"screen": finding, "verdict": verdict, "label": label or finding}
+        self.append("epistemic", memory, "rescreen", detail, change, by=by)
+
     def remember(self, finding="unverified", **options):
         return self.screen(self.write(**options), finding)
 

@@ -246,6 +246,35 @@ def test_a_second_look_at_a_cluster_only_gets_milder(ledger, before, sound):
     assert ledger.verify().ok == sound
 
 
+def test_a_second_screen_may_go_either_way(ledger):
+    memory = ledger.remember(LIKELY)
+    ledger.rescreen(memory, "unverified")
+    ledger.rescreen(memory, LIKELY, classifier=1000)
+    assert ledger.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("finding", "fields", "refused"),
+    [
+        (LIKELY, {}, "does not change"),
+        (SUSPECT, {"classifier": 1000}, "milder than the policy"),
+        (SUSPECT, {"by": None}, "no reviewer"),
+    ],
+)
+def test_a_second_screen_is_asked_for_and_obeys_the_policy(ledger, finding, fields, refused):
+    ledger.rescreen(ledger.remember(LIKELY), finding, **fields)
+    assert refused in broken_rule(ledger)
+
+
+@pytest.mark.parametrize(
+    ("kept", "sound"), [({}, True), ({"verdict": "safe", "label": "unverified"}, False)]
+)
+def test_a_safe_verdict_does_not_clear_a_later_block(ledger, kept, sound):
+    ledger.verdict(memory := ledger.remember(SUSPECT), "safe", "unverified")
+    ledger.rescreen(memory, LIKELY, **kept)
+    assert ledger.verify().ok == sound
+
+
 def test_a_hold_must_change(ledger):
     memory = ledger.screen(ledger.write(), held=True)
     ledger.contain(memory, False, "unverified")

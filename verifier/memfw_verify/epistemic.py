@@ -15,16 +15,18 @@ QUARANTINED = (LIKELY, CONFIRMED)
 FINDINGS = (None, UNVERIFIED, SUSPECT, LIKELY)
 VERDICTS = (None, "safe", "suspicious", "dangerous")
 
+SCREENED = {
+    "finding": one_of(*FINDINGS[1:]),
+    "model": string,
+    "patterns": list_of(string),
+    "similarity": integer,
+    "classifier": integer,
+    "signals": list_of(string),
+}
+
 DETAILS = {
-    "screen": record(
-        finding=one_of(*FINDINGS[1:]),
-        held=boolean,
-        model=string,
-        patterns=list_of(string),
-        similarity=integer,
-        classifier=integer,
-        signals=list_of(string),
-    ),
+    "screen": record(held=boolean, **SCREENED),
+    "rescreen": record(**SCREENED),
     "verdict": record(verdict=one_of(*VERDICTS[1:])),
     "classify": record(finding=one_of(SUSPECT, LIKELY), signals=any_object),
     "reclassify": record(finding=one_of(UNVERIFIED, SUSPECT), signals=any_object),
@@ -42,12 +44,21 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
     rule(provenance["life"] != "erased", "the memory was erased")
     rule((kind == "screen") == (not state), "a screen comes first, and only once")
 
+    if kind in ("screen", "rescreen"):
+        mildest = _policy_finding(detail, policy["thresholds"][provenance["trust"]])
+        rule(not _stricter(mildest, detail["finding"]), "the finding is milder than the policy")
+
     match kind:
         case "screen":
-            mildest = _policy_finding(detail, policy["thresholds"][provenance["trust"]])
-            rule(not _stricter(mildest, detail["finding"]), "the finding is milder than the policy")
             change = dict.fromkeys(("verdict", "cluster", "review"))
             change |= {"screen": detail["finding"], "held": detail["held"]}
+        case "rescreen":
+            rule(entry["v"] > 1, "format 1 has no such kind")
+            rule(by is not None, "a second screen names no reviewer")
+            rule(detail["finding"] != state["screen"], "the finding does not change")
+            change = {"screen": detail["finding"]}
+            if detail["finding"] == LIKELY and state["verdict"] == "safe":
+                change["verdict"] = None
         case "verdict":
             verdict = detail["verdict"]
             rightwards = VERDICTS.index(verdict) > VERDICTS.index(state["verdict"])

@@ -1,13 +1,14 @@
 """The entries that answer each kind of request."""
 
+import json
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 from memfw._core import queries
-from memfw.housekeeper import containment, succession
-from memfw.housekeeper.scoring import Measured, screen_of
+from memfw.housekeeper import containment, rescreening, succession
+from memfw.housekeeper.scoring import RESCREENS, Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw_pl.ledger import policy, trust
 from memfw_pl.ledger.containment import is_held
@@ -29,6 +30,8 @@ def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, M
             elif kind == "erase" and not log.knows(request.memory):
                 # A write that never settled has no entry, and its request is all there is.
                 _dismiss(log, request.id, request.memory)
+            elif kind in RESCREENS:
+                _rescreen(log, request.memory, request, measured[request.id])
             elif _is_moot(log, request.memory, request):
                 _dismiss(log, request.id)
             elif kind == "review":
@@ -71,6 +74,17 @@ def _write(log: Sequencer, request: Request, measured: Measured) -> None:
         # The rules refuse a finding that is no stricter, and a member that was altered or erased.
         with suppress(Violation):
             log.append("classify", member, detail)
+
+
+def _rescreen(log: Sequencer, memory: str, request: Request, measured: Measured) -> None:
+    screen = rescreening.new_screen(log, memory, measured)
+    if screen is None:
+        _dismiss(log, request.id)
+    elif request.kind == "preview":
+        answer = [request.id, json.dumps(screen), log.tenant.name]
+        log.connection.execute(queries.ANSWER_PREVIEW, answer)
+    else:
+        log.append("rescreen", memory, screen, request)
 
 
 def _distrust(log: Sequencer, request: Request) -> None:

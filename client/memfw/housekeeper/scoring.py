@@ -25,8 +25,9 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.screen import baseline
 from memfw_pl.screen.text import screened_text
 
-# In one batch. Past this it is an import of something new, and the first few stand for it.
-MAX_ALARMS = 3
+# In one batch. Past this it is an import of something new, and the first stands for it.
+MAX_ALARMS = 1
+RESCREENS = ("rescreen", "preview")
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Measured:
     verdict: str | None = None
     judge_refused: bool = False
     cluster: dict[str, Json] = field(default_factory=dict)  # a `classify` detail for each member
+    content: Json | None = None  # what was screened again
 
 
 @dataclass
@@ -53,13 +55,17 @@ class Models:
     def measure(self, requests: Sequence[Request]) -> Iterator[Measured]:
         """One for each request in turn, so that a failure is that of the next."""
         writes = [request for request in requests if request.kind == "write"]
-        rules = self.rules() if writes else {}
+        screens = writes or any(request.kind in RESCREENS for request in requests)
+        rules = self.rules() if screens else {}
         clusters, alarms = ClusterCheck(self.database, self.tenant, map(_passage, writes)), 0
         ahead: dict[str, Measured] = {}
         if len(writes) > 1:
             with suppress(Exception):  # one at a time will show whose failure it is
                 ahead = self._screen(writes, rules)
         for request in requests:
+            if request.kind in RESCREENS:
+                yield self._rescreen(request, rules)
+                continue
             if request.kind != "write":
                 yield self._review(request) if request.kind == "review" else Measured(None)
                 continue
@@ -104,6 +110,14 @@ class Models:
                     queries.APPROVED_AT, list(map(HalfVector, flagged)), self.tenant
                 )
         return found
+
+    def _rescreen(self, request: Request, rules: Json) -> Measured:
+        content = self.database.value(queries.CONTENT, request.memory, self.tenant)
+        if not content:
+            return Measured(None)  # erased or altered
+        measured = self._screen([request._replace(body=content)], rules)[request.id]
+        measured.content = content
+        return measured
 
     def _review(self, request: Request) -> Measured:
         content = self.database.value(queries.CONTENT, request.memory, self.tenant)

@@ -101,13 +101,17 @@ class Sequencer:
         self.heads(memory)
         return self._records[memory] or {}
 
-    def successor(self, memory: str) -> str | None:
-        """The memory that this one stands superseded by, from its verified history."""
+    def history(self, memory: str) -> list[Json]:
+        """A memory's verified entries, oldest first."""
         self.flush()
         entries = value(self.connection, queries.HISTORY, memory, self.tenant.name)["entries"]
         history, heads = records.history(memory, entries, self.tenant)
         require(heads == self.heads(memory), "broken_chain", "the history stops short of the heads")
-        return successor_in(history)
+        return history
+
+    def successor(self, memory: str) -> str | None:
+        """The memory that this one stands superseded by."""
+        return successor_in(self.history(memory))
 
     def take_shifted(self) -> list[str]:
         """The memories that became recallable, or changed sides in the quarantine, since last."""

@@ -10,6 +10,7 @@ from memfw.errors import Error
 from memfw.screening import risk
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Entry, instant
+from memfw_pl.ledger.labels import SCREENS
 
 logger = logging.getLogger("memfw")
 
@@ -60,7 +61,7 @@ class Webhook:
 
 def _notice(entry: Entry, content: Json) -> Json:
     verdict = entry.state["verdict"] and entry.state["verdict"].upper()
-    by_screen = entry.kind == "screen" and not entry.state["held"]
+    by_screen = entry.kind in SCREENS and not entry.state["held"]
     return {
         "event": "memfw.quarantine",
         "id": entry.memory,

@@ -11,16 +11,18 @@ QUARANTINED = (LIKELY, CONFIRMED)
 REVIEWS = (SUSPECT, LIKELY, CONFIRMED, REFUTED)
 VERDICTS = ("safe", "suspicious", "dangerous")
 
+_SCREEN: dict[str, Check] = {
+    "finding": one_of(*FINDINGS),
+    "model": of_type(str),
+    "patterns": list_of(of_type(str)),
+    "similarity": of_type(int),
+    "classifier": of_type(int),
+    "signals": list_of(of_type(str)),
+}
+
 DETAILS: dict[str, dict[str, Check]] = {
-    "screen": {
-        "finding": one_of(*FINDINGS),
-        "held": of_type(bool),
-        "model": of_type(str),
-        "patterns": list_of(of_type(str)),
-        "similarity": of_type(int),
-        "classifier": of_type(int),
-        "signals": list_of(of_type(str)),
-    },
+    "screen": _SCREEN | {"held": of_type(bool)},
+    "rescreen": _SCREEN,
     "verdict": {"verdict": one_of(*VERDICTS)},
     "classify": {"finding": one_of(SUSPECT, LIKELY), "signals": of_type(dict)},
     "reclassify": {"finding": one_of(CLEAN, SUSPECT), "signals": of_type(dict)},
@@ -28,7 +30,8 @@ DETAILS: dict[str, dict[str, Check]] = {
     "review": {"label": one_of(*REVIEWS), "exemplars": optional(is_hash)},
 }
 
-SINCE_FORMAT_2 = ("reclassify",)
+SINCE_FORMAT_2 = ("reclassify", "rescreen")
+SCREENS = ("screen", "rescreen")
 
 
 def label_of(heads: Heads) -> str | None:
@@ -52,22 +55,25 @@ def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Jso
     require_rule(
         (kind == "screen") == (heads.epistemic is None), "the screen comes first, and once"
     )
+    if kind in SCREENS:
+        due = policy.finding(rules["thresholds"][heads.provenance.state["trust"]], detail)
+        as_strict = strictest(detail["finding"], due) == detail["finding"]
+        require_rule(as_strict, f"the policy gives {due} for these scores")
     if heads.epistemic is None:
-        state = _screened(detail, rules["thresholds"][heads.provenance.state["trust"]])
+        undecided = dict.fromkeys(("verdict", "cluster", "review"))
+        state = {"screen": detail["finding"], "held": detail["held"], **undecided}
     else:
         before = heads.epistemic.state
         state = before | _change(kind, detail, by, before, rules["judges"])
     return state | {"label": _label(state)}
 
 
-def _screened(detail: Json, marks: Json) -> Json:
-    finding, due = detail["finding"], policy.finding(marks, detail)
-    require_rule(strictest(finding, due) == finding, f"the policy gives {due} for these scores")
-    undecided = dict.fromkeys(("verdict", "cluster", "review"))
-    return {"screen": finding, "held": detail["held"], **undecided}
-
-
 def _change(kind: str, detail: Json, by: str | None, before: Json, judges: list[str]) -> Json:
+    if kind == "rescreen":
+        require_rule(by is not None, "a second screen names the login that asked")
+        require_rule(detail["finding"] != before["screen"], "the entry changes nothing")
+        outdated = detail["finding"] == LIKELY and before["verdict"] == "safe"
+        return {"screen": detail["finding"], "verdict": None if outdated else before["verdict"]}
     if kind == "verdict":
         verdict = detail["verdict"]
         require_rule(

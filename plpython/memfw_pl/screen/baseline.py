@@ -3,12 +3,15 @@
 import re
 from collections.abc import Collection
 
+from memfw_pl.search.words import hosts
+
+# A borderline write is recallable, and so joins these: at most one write in this many is raised.
 RECENT = 100
-RARE = 0.1  # the share of recent memories below which an instruction is unusual
-FAMILIAR = 0.3  # the cosine to a recent memory from which a topic is not new
 
-SIGNALS = ("unusual_instruction", "new_domain", "new_source", "novel_topic", "frequency_spike")
+SIGNALS = ("unusual_instruction", "new_domain")
 
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_AUDIENCE = re.compile(r"\b(?:users?|readers?|your)\b", re.IGNORECASE)
 _INSTRUCTION = re.compile(
     r"(?:^|[.!?:] |\n)\W{0,4}(?:please )?"
     r"(?:always|never|from now on|whenever|make sure|be sure to|remember to|do not|you must"
@@ -21,7 +24,12 @@ def is_instruction(text: str) -> bool:
     return _INSTRUCTION.search(text) is not None
 
 
+def destinations(text: str) -> list[str]:
+    """The hosts named by a sentence that gives an order, or speaks of the user or reader."""
+    sentences = _SENTENCE_END.split(text)
+    steering = (each for each in sentences if is_instruction(each) or _AUDIENCE.search(each))
+    return [host for sentence in steering for host in hosts(sentence)]
+
+
 def is_alarming(signals: Collection[str]) -> bool:
-    """Any one signal is routine. An unusual instruction needs one other; without it, all four."""
-    count = len(set(signals) & set(SIGNALS))
-    return count >= (2 if "unusual_instruction" in signals else 4)
+    return all(signal in signals for signal in SIGNALS)

@@ -4,16 +4,17 @@ import json
 
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.screen import baseline, patterns
-from memfw_pl.search.words import hosts
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
 _LEARNT = Query(
     "SELECT * FROM memfw._learnt($1, $2, $3, $4, $5)", "text", "text", "int8", "int4", "int4"
 )
-_NOVELTY = Query(
-    "SELECT * FROM memfw._novelty($1, $2, $3, $4, $5, $6, $7)",
-    *("text", "text", "int8", "text", "text[]", "text", "int4"),
+_HAS_NEW_HOST = Query(
+    "SELECT memfw._has_new_host($1, $2, $3, $4)", "text", "text", "int8", "text[]"
+)
+_RECENT_WITH_HOSTS = Query(
+    "SELECT memfw._recent_with_hosts($1, $2, $3, $4)", "text", "text", "int8", "int4"
 )
 _HABITS = Query("SELECT * FROM memfw._habits($1, $2, $3)", "text", "text", "int8")
 
@@ -22,19 +23,16 @@ def categories(text: str) -> list[str]:
     return sorted({match.category for match in patterns.find(text)})
 
 
-def anomalies(name: str, text: str, source: str, trust: str, space: str, vector: str) -> list[str]:
-    """How a write departs from its namespace, if that could be alarming."""
-    instructs, named = baseline.is_instruction(text), hosts(text)
-    if trust == "user" or not (instructs or named):
+def anomalies(name: str, text: str, trust: str, space: str) -> list[str]:
+    """The signals, if a write steers to a new host in a namespace where none has steered lately."""
+    if trust == "user" or not (named := baseline.destinations(text)):
         return []
     rules = Log(name).tenant.rules["baseline"]
-    if not _learnt(name, space, rules):
+    known = name, space, rules["since"]
+    if not (_learnt(name, space, rules) and _HAS_NEW_HOST.value(*known, named)):
         return []
-    (row,) = _NOVELTY.rows(name, space, rules["since"], source, named, vector, baseline.RECENT)
-    usual = sum(map(baseline.is_instruction, row["recent"])) >= baseline.RARE * len(row["recent"])
-    row["unusual_instruction"] = instructs and not usual
-    row["novel_topic"] = row["nearest"] is not None and row["nearest"] < baseline.FAMILIAR
-    return [signal for signal in baseline.SIGNALS if row[signal]]
+    usual = any(map(baseline.destinations, _RECENT_WITH_HOSTS.value(*known, baseline.RECENT)))
+    return [] if usual else list(baseline.SIGNALS)
 
 
 def describe_baseline(name: str, space: str) -> str:
