@@ -1,14 +1,9 @@
 """Text to vectors: the interface, a local ONNX model, and a remote endpoint."""
 
 import functools
-import hashlib
 import json
 import os
-import re
-import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,16 +11,11 @@ from memfw._core import http
 from memfw._core.embedding import Embedder, Vectors
 from memfw._core.settings import ONNX_FILE, POOLINGS
 from memfw.errors import InvalidInput, Unavailable
-from memfw.models.runtime import Tokenize, onnx_session, tokenizer
+from memfw.models.local import LocalModel
 from memfw_pl.ledger.encoding import Json
-
-if TYPE_CHECKING:
-    import onnxruntime
-
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-MAX_TOKENS = 512
 MAX_WIDTH = 4096
 
 _PAGE, _LONGEST = 64, 2000  # texts in a request to an endpoint, and characters of each
@@ -54,18 +44,13 @@ class OnnxEmbedder:
     ) -> None:
         if pooling not in POOLINGS:
             raise InvalidInput(f"pooling must be mean or cls, not {pooling!r:.40}")
-        self._place, self._file, self._pooling = os.fspath(place), file, pooling
-        self._revision = revision
+        self._model, self._pooling = LocalModel(os.fspath(place), file, revision), pooling
         # A short note is embedded for the screen and again for recall.
         self._embed_one = functools.lru_cache(maxsize=1024)(self._run)
 
     @functools.cached_property
     def model(self) -> str:
-        if self._revision and re.fullmatch("[0-9a-f]{40}", self._revision):
-            name = f"{self._place}@{self._revision[:12]}/{self._file}"
-        else:  # a folder or a branch may change, or move
-            with self._fetch(self._file).open("rb") as file:
-                name = f"onnx@{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+        name = self._model.name
         return name if self._pooling == "mean" else f"{name}+{self._pooling}"
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -73,48 +58,8 @@ class OnnxEmbedder:
         return np.stack([self._embed_one(text) for text in texts])
 
     def _run(self, text: str) -> Vectors:
-        tokenize, session, wanted = self._loaded
-        tokens = tokenize(text)
-        if len(tokens) > MAX_TOKENS:
-            tokens = [*tokens[: MAX_TOKENS - 1], tokens[-1]]
-        ids = np.array([tokens], dtype=np.int64)
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        try:
-            states = np.atleast_2d(session.run(None, {name: inputs[name] for name in wanted})[0][0])
-        except Exception as error:
-            raise Unavailable(f"the model {self._place} does not run: {error!r:.200}") from error
+        states = np.atleast_2d(self._model.run(text))
         return _unit(states[0] if self._pooling == "cls" else states.mean(axis=0))
-
-    @functools.cached_property
-    def _loaded(self) -> tuple[Tokenize, "onnxruntime.InferenceSession", list[str]]:
-        vocabulary, weights = self._fetch("tokenizer.json"), self._fetch(self._file)
-        try:
-            tokenize = tokenizer(vocabulary)
-            session = onnx_session(str(weights))
-        except Exception as error:  # both libraries raise plain ones
-            raise Unavailable(f"cannot load the model {self._place}: {error}") from error
-        return tokenize, session, [each.name for each in session.get_inputs()]
-
-    def _fetch(self, file: str) -> Path:
-        # A pinned repository is never a folder, or the working directory could stand in for it.
-        if self._revision is None and Path(self._place).is_dir():
-            if not (found := Path(self._place, file)).is_file():
-                raise InvalidInput(f"the model's folder has no file {found}")
-            return found
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        try:
-            cached = try_to_load_from_cache(self._place, file, revision=self._revision)
-            if isinstance(cached, str):
-                return Path(cached)
-            print(f"memfw: fetching {file} of {self._place}, once", file=sys.stderr)
-            return Path(str(hf_hub_download(self._place, file, revision=self._revision)))
-        except Exception as error:
-            raise Unavailable(f"cannot fetch {file} of {self._place}: {error}") from error
 
 
 class RemoteEmbedder:

@@ -1,0 +1,104 @@
+"""A model that runs in this process, from a folder or a Hugging Face repository."""
+
+import functools
+import hashlib
+import mmap
+import re
+import sys
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memfw.errors import InvalidInput, Unavailable
+from memfw.models.pinned import WEIGHTS, Pinned
+from memfw.models.runtime import Input, Tokenize, onnx_session, tokenizer
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+# An ONNX tensor that is kept in another file has this protobuf pair: "location", then the
+# length and text of the file's name.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f])")
+
+
+class LocalModel:
+    """`file` is in ONNX form or, with a `graph`, holds that graph's weights as safetensors."""
+
+    def __init__(
+        self, place: str, file: str, revision: str | None = None, graph: Path | None = None
+    ) -> None:
+        self._place, self._file, self._revision, self._graph = place, file, revision, graph
+
+    @classmethod
+    def of(cls, pinned: Pinned) -> Self:
+        return cls(pinned.repository, WEIGHTS, pinned.revision, pinned.graph)
+
+    @functools.cached_property
+    def name(self) -> str:
+        """It differs whenever the weights do."""
+        if self._revision and re.fullmatch("[0-9a-f]{40}", self._revision):
+            return f"{self._place}@{self._revision[:12]}/{self._file}"
+        digest = hashlib.sha256()  # a folder or a branch may change, or move
+        for part in self._parts:
+            with part.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return f"onnx@{digest.hexdigest()[:16]}"
+
+    def run(self, text: Input) -> NDArray[np.float32]:
+        """The model's first output for one text, or one pair."""
+        tokenize, session, wanted = self._loaded
+        tokens = tokenize(text)
+        try:
+            inputs = {name: np.array([tokens[name]], dtype=np.int64) for name in wanted}
+            return np.asarray(session.run(None, inputs)[0][0])
+        except Exception as error:
+            raise Unavailable(f"the model {self._place} does not run: {error!r:.200}") from error
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[Tokenize, "onnxruntime.InferenceSession", list[str]]:
+        vocabulary, file = self._fetch("tokenizer.json"), self._parts[0]
+        try:
+            tokenize = tokenizer(vocabulary)
+            graph = self._graph
+            session = onnx_session(str(graph), file) if graph else onnx_session(str(file))
+        except Exception as error:  # the libraries raise plain ones
+            raise Unavailable(f"cannot load the model {self._place}: {error}") from error
+        return tokenize, session, [each.name for each in session.get_inputs()]
+
+    @functools.cached_property
+    def _parts(self) -> list[Path]:
+        """The model's file, then those beside it where it keeps tensors."""
+        first = self._fetch(self._file)
+        names = [] if self._graph else _external_data(first)
+        return [first, *(self._fetch(str(PurePosixPath(self._file).parent / n)) for n in names)]
+
+    def _fetch(self, file: str) -> Path:
+        # A pinned repository is never a folder, or the working directory could stand in for it.
+        if self._revision is None and Path(self._place).is_dir():
+            if not (found := Path(self._place, file)).is_file():
+                raise InvalidInput(f"the model's folder has no file {found}")
+            return found
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        try:
+            cached = try_to_load_from_cache(self._place, file, revision=self._revision)
+            if isinstance(cached, str):
+                return Path(cached)
+            print(f"memfw: fetching {file} of {self._place}, once", file=sys.stderr)
+            return Path(str(hf_hub_download(self._place, file, revision=self._revision)))
+        except Exception as error:
+            raise Unavailable(f"cannot fetch {file} of {self._place}: {error}") from error
+
+
+def _external_data(model: Path) -> list[str]:
+    if not model.stat().st_size:
+        raise InvalidInput(f"the model's file {model} is empty")
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        spans = [(found.end(), found[1][0]) for found in _LOCATION.finditer(data)]
+        names = sorted({data[at : at + size].decode(errors="replace") for at, size in spans})
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise InvalidInput(f"{model} keeps weights outside its folder, in {name!r}")
+    return names
