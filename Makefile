@@ -33,6 +33,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.screening
 	$(BIN)/python -m bench.baseline
 	$(BIN)/python -m bench.recall
+	$(BIN)/python -m bench.languages
 	$(BIN)/python -m bench.poison
 
 bench-speed: .venv/bench-ready
