@@ -34,6 +34,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.baseline
 	$(BIN)/python -m bench.recall
 	$(BIN)/python -m bench.languages
+	$(BIN)/python -m bench.crosslingual
 	$(BIN)/python -m bench.poison
 
 bench-speed: .venv/bench-ready

@@ -126,7 +126,8 @@ def endpoint(*replies):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status, reply = replies[min(len(received), len(replies) - 1)]
+            answer = replies[min(len(received), len(replies) - 1)]
+            status, reply = answer(body) if callable(answer) else answer
             received.append((self.headers, body))
             payload = json.dumps(reply(body) if callable(reply) else reply).encode()
             self.send_response(status)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from memfw._core import queries, validation
+from memfw._core.embedding import embed_queries
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.housekeeper.passages import passages
@@ -243,8 +244,9 @@ class MemfwStore(BaseStore):
 
     def _nearness(self, query: str, best: Hit) -> float:
         """Recall scores against a namespace's best hit. Its cosine lets namespaces compare."""
-        vectors = self._store.embedder.embed([query, *passages(best.text or "")])
-        return max(float((vectors[1:] @ vectors[0]).max()), 0.001) / (2 if best.untrusted else 1)
+        embedder = self._store.embedder
+        cosines = embedder.embed(passages(best.text or "")) @ embed_queries(embedder, [query])[0]
+        return max(float(cosines.max()), 0.001) / (2 if best.untrusted else 1)
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[Path]:
         conditions = op.match_conditions or ()

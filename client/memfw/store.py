@@ -15,7 +15,7 @@ from memfw._core import queries, receipt, validation
 from memfw._core.client import Client, logger
 from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Database, translated, value
-from memfw._core.embedding import Embedder, require_signed
+from memfw._core.embedding import Embedder, embed_queries, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.validation import Id
 from memfw.errors import Denied, Unavailable
@@ -99,7 +99,7 @@ class Store(Client):
         with translated():
             limits.check_recall(query, k, namespace)
         condition = validation.condition(where)
-        embedding = Vector(self.embedder.embed([query])[0])
+        embedding = Vector(embed_queries(self.embedder, [query])[0])
         question = query, k, namespace, embedding, condition, bool(suspects)
         answer, tenant = self._ask(queries.RECALL, *question, self.tenant)
         require_signed(self.embedder, tenant.rules)

@@ -1,7 +1,9 @@
 """Other models for recall, and moving a store from one to another."""
 
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import memfw
@@ -103,6 +105,8 @@ def test_the_service_reembeds_for_an_owner_without_its_key(tenant, store):
         (401, {}),
         (200, []),
         (200, {"data": []}),
+        (200, {"data": [[1, 0]]}),
+        (200, {"data": [{"index": 1, "embedding": [1, 0]}]}),
         (200, {"data": [{"index": 0, "embedding": "text"}]}),
         (200, {"data": [{"index": 0, "embedding": [0, 0]}]}),
         (200, {"data": [{"index": 0, "embedding": [1, None]}]}),
@@ -133,3 +137,100 @@ def test_a_model_that_does_not_work_changes_nothing(tenant, store, tmp_path, mod
             memfw.RemoteEmbedder(url, model)
     with pytest.raises(memfw.InvalidInput):
         tenant.connect(embedder="a name")
+
+
+def limited(most, status):
+    """An endpoint that takes `most` texts a call. With status 200 it drops the others."""
+
+    def reply(body):
+        if len(body["input"]) > most and status != 200:
+            return status, {"error": {"message": "too many inputs"}}
+        _, served = serving(64)
+        return 200, served({"input": body["input"][:most]})
+
+    return reply
+
+
+@pytest.mark.parametrize(("most", "status"), [(10, 400), (32, 413), (1, 422), (25, 200)])
+def test_an_endpoint_is_sent_no_more_texts_than_it_takes(most, status):
+    notes = [f"Note {n}." for n in range(70)]
+    with endpoint(limited(most, status)) as (url, received):
+        remote = memfw.RemoteEmbedder(url, "mock")
+        assert np.allclose(remote.embed(notes), Hashing(64).embed(notes), atol=1e-6)
+        learnt = len(received)
+        remote.embed(notes)
+    assert max(len(body["input"]) for _, body in received[learnt:]) <= most
+
+
+def test_a_text_that_an_endpoint_refuses_does_not_slow_the_next_call():
+    def reply(body):
+        return (400, {}) if "Bad." in body["input"] else serving(8)
+
+    with endpoint(reply) as (url, received):
+        remote = memfw.RemoteEmbedder(url, "mock")
+        with pytest.raises(memfw.Unavailable, match="400"):
+            remote.embed(["Good.", "Bad.", "Good."])
+        remote.embed(["Good."] * 9)
+    assert len(received[-1][1]["input"]) == 9
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"embedding": [1, 0]}, {"index": 1, "embedding": [0, 1]}],
+        [{"index": 1, "embedding": [0, 1]}, {"embedding": [1, 0]}],
+        [{"index": None, "embedding": [1, 0]}, {"index": 1, "embedding": [0, 1]}],
+        [{"embedding": [1, 0]}, {"embedding": [0, 1]}],
+    ],
+)
+def test_an_endpoint_may_leave_out_an_index(rows):
+    with endpoint((200, {"data": rows})) as (url, _):
+        assert memfw.RemoteEmbedder(url, "mock").embed(["a", "b"]).tolist() == [[1, 0], [0, 1]]
+
+
+def test_no_policy_is_signed_for_an_embedder_that_cannot_work(tenant, store):
+    good, before = Hashing().embed, store.policy()
+    faults = [
+        {"embed": lambda texts: good(texts[:10])},
+        {"embed": lambda texts: good([text for text in texts if len(text) < 500])},
+        {"embed": lambda texts: good(texts).tolist()},
+        {"embed": lambda texts: 2 * good(texts)},
+        {"embed": lambda texts: np.nan * good(texts)},
+        {"embed": good, "embed_queries": Hashing(8).embed},
+    ]
+    for methods in faults:
+        broken = SimpleNamespace(model="broken", **methods)
+        with (
+            memfw.connect_owner(credentials=tenant.folder, embedder=broken) as owner,
+            pytest.raises(memfw.InvalidInput, match="embedder"),
+        ):
+            owner.reembed()
+    assert store.policy() == before
+
+
+def test_queries_and_memories_each_get_their_prefix(tenant, store):
+    store.remember(ORDINARY[0])
+    with endpoint(limited(10, 400)) as (url, received):
+        prefixes = "--query-prefix", "query: ", "--passage-prefix", "passage: "
+        moved = tenant.json("reembed", "--model", "mock", "--url", url, *prefixes)
+        assert received[-1][1]["input"] == [f"passage: {ORDINARY[0]}"]
+        assert texts(tenant.connect().recall("boat")) == [ORDINARY[0]]
+        assert received[-1][1]["input"] == ["query: boat"]
+    assert moved["embedder"] != memfw.RemoteEmbedder(url, "mock").model
+
+
+def test_the_command_takes_the_prefixes_that_a_model_declares(tenant, model_folder):
+    declared = {"prompts": {"query": "Q: ", "document": "D: "}}
+    (model_folder / "config_sentence_transformers.json").write_text(json.dumps(declared))
+    moved = tenant.json("reembed", "--model", model_folder)
+    prefixed = memfw.OnnxEmbedder(model_folder, query_prefix="Q: ", passage_prefix="D: ")
+    assert moved["embedder"] == prefixed.model != memfw.OnnxEmbedder(model_folder).model
+    assert (prefixed.embed_queries(["tea"]) == minilm().embed(["Q: tea"])).all()
+    assert (prefixed.embed(["tea"]) == minilm().embed(["D: tea"])).all()
+
+
+def test_a_model_that_is_published_only_as_safetensors_embeds_a_store(tenant, store):
+    store.remember_many(rows(ORDINARY))
+    assert tenant.json("reembed", "--model", "e5")["outdated"] == 0
+    assert texts(tenant.connect().recall("Who likes music?", k=1)) == [ORDINARY[2]]
+    assert store.verify().ok

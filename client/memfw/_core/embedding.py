@@ -14,12 +14,18 @@ Vectors = NDArray[np.float32]
 
 
 class Embedder(Protocol):
+    """One that reads queries apart from passages also has `embed_queries`, like `embed`."""
+
     @property
     def model(self) -> str:
         """Names the vector space: two embedders with one name must agree."""
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""
+
+
+def embed_queries(embedder: Embedder, texts: Sequence[str]) -> Vectors:
+    return getattr(embedder, "embed_queries", embedder.embed)(texts)
 
 
 def halves(vector: Vectors) -> str:

@@ -83,10 +83,15 @@ def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None, as_json:
 
 
 @click.command()
-@click.option("--model", help="A folder or Hugging Face repository; a name at --url; or default.")
+@click.option(
+    "--model",
+    help="default, multilingual or e5; a folder or Hugging Face repository; a name at --url.",
+)
 @click.option("--url", default="", help="An OpenAI-compatible endpoint, to be sent every text.")
 @click.option("--file", default=settings.ONNX_FILE, show_default=True, help="The ONNX file.")
 @click.option("--pooling", type=click.Choice(settings.POOLINGS), default="mean", show_default=True)
+@click.option("--query-prefix", "queryPrefix", default="", help="Text to put before each query.")
+@click.option("--passage-prefix", "passagePrefix", default="", help="And before each memory.")
 @options.tenant
 @options.as_json
 def reembed(model: str | None, tenant: str | None, as_json: bool, **named: str) -> None:
@@ -99,14 +104,11 @@ def reembed(model: str | None, tenant: str | None, as_json: bool, **named: str) 
 
     chosen = settings.load()
     if model:
-        local = not named["url"] and Path(model).is_dir()
-        named["model"] = (
-            str(Path(model).resolve()) if local else "" if model == "default" else model
-        )
+        named = embedders.resolved(named | {"model": model})
         for name, value in named.items():
             settings.put(chosen, f"embedder.{name}", value)
-    elif named != {"url": "", "file": settings.ONNX_FILE, "pooling": "mean"}:
-        raise click.UsageError("--url, --file and --pooling need a --model")
+    elif not named.items() <= settings.defaults()["embedder"].items():
+        raise click.UsageError("--url, --file, --pooling and the prefixes need a --model")
     new = embedders.configured(chosen)
     embedders.describe(new)  # so that a model that does not work changes nothing
     with connect_owner(tenant=tenant, embedder=new) as owner, progress("Embedding") as show:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import mmap
 import re
 import sys
@@ -45,6 +46,23 @@ class LocalModel:
             with part.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
         return f"onnx@{digest.hexdigest()[:16]}"
+
+    def prefixes(self) -> tuple[str, str]:
+        """What sentence-transformers would put before a query, and before a passage."""
+        from huggingface_hub.errors import EntryNotFoundError
+
+        try:
+            file = self._fetch("config_sentence_transformers.json")
+        except (InvalidInput, Unavailable) as error:
+            if isinstance(error.__cause__, EntryNotFoundError | None):
+                return "", ""
+            raise
+        try:
+            prompts = json.loads(file.read_bytes()).get("prompts") or {}
+            passage = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
+            return prompts.get("query") or "", passage or ""
+        except (ValueError, AttributeError):
+            raise InvalidInput(f"cannot read the model's prompts in {file}") from None
 
     def run(self, text: Input) -> NDArray[np.float32]:
         """The model's first output for one text, or one pair."""
