@@ -17,6 +17,7 @@ from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, embed_queries, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
+from memfw._core.reranking import DEPTH, Reranker, reranked
 from memfw._core.validation import Id
 from memfw.errors import Denied, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
@@ -50,10 +51,11 @@ class Store(Client):
         housekeeper: LocalHousekeeper | None,
         timeout: float,
         embedder: Embedder,
+        reranker: Reranker,
         on_quarantine: Callable[[Memory], object] | None,
     ) -> None:
         super().__init__(database, credentials, housekeeper, timeout)
-        self.embedder = embedder
+        self.embedder, self._reranker = embedder, reranker
         self._on_quarantine = on_quarantine
         self._keyring = Keyring(credentials)
 
@@ -94,16 +96,27 @@ class Store(Client):
         namespace: str = "",
         where: str | None = None,
         suspects: bool = True,
+        rerank: bool = False,
     ) -> Recall:
-        """The `k` best memories, each verified here against the pinned root key."""
+        """The `k` best memories, each verified here against the pinned root key.
+
+        `rerank` has a local model reorder the best 30, which is slower and finds more.
+        """
         with translated():
             limits.check_recall(query, k, namespace)
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [query])[0])
-        question = query, k, namespace, embedding, condition, bool(suspects)
+        question = (
+            query,
+            max(k, DEPTH) if rerank else k,
+            namespace,
+            embedding,
+            condition,
+            bool(suspects),
+        )
         answer, tenant = self._ask(queries.RECALL, *question, self.tenant)
         require_signed(self.embedder, tenant.rules)
-        hits, leaves = [], []
+        hits, leaves = [], {}
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
             others = tuple(map(UUID, record["repeated_by"]))
@@ -112,10 +125,14 @@ class Store(Client):
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue
             hits.append(hit)
-            leaves.append(receipt.leaf(record["id"], heads))
+            leaves[hit.id] = receipt.leaf(record["id"], heads)
         asked = {"text": query, "k": k, "namespace": namespace, "where": where}
         asked["suspects"] = bool(suspects)
-        signed = receipt.sign(self._keyring, tenant, asked, answer, leaves, withheld)
+        if rerank:
+            hits = reranked(self._reranker, query, hits)[:k]
+            asked["reranker"] = self._reranker.model
+        ranked = [leaves[hit.id] for hit in hits]
+        signed = receipt.sign(self._keyring, tenant, asked, answer, ranked, withheld)
         return Recall(hits, withheld, signed)
 
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:

@@ -15,6 +15,7 @@ from memfw._core.database import Database, configure, open_connection, translate
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer, catch_up
+from memfw.models.cross import reranker
 from memfw.models.embedders import minilm
 from memfw.results import Report
 from memfw.store import Store
@@ -121,7 +122,8 @@ class Scene:
             self.admin.execute("SET LOCAL SESSION AUTHORIZATION DEFAULT")
 
     def store(self):
-        return Store(self.database, self.tenant.profile.first("app"), None, 0, minilm(), None)
+        app = self.tenant.profile.first("app")
+        return Store(self.database, app, None, 0, minilm(), reranker(), None)
 
     def export(self):
         query = "SELECT memfw.export(%s) AS line"
