@@ -51,6 +51,7 @@ class LocalModel:
         """What sentence-transformers would put before a query, and before a passage."""
         from huggingface_hub.errors import EntryNotFoundError
 
+        self._fetch(self._file)  # so that a model that is not there is reported as such
         try:
             file = self._fetch("config_sentence_transformers.json")
         except (InvalidInput, Unavailable) as error:
