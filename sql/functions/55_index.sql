@@ -33,6 +33,28 @@ BEGIN
     PERFORM memfw._count_in(name, space, -1, total);
 END $$;
 
+-- For each asked word that the namespace lacks, the two words on either side of it that begin with its root.
+CREATE FUNCTION memfw._akin(name text, space text, asked text[], roots text[]) RETURNS text[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE around (root, below, above, step) AS (
+            SELECT a.root COLLATE "C", a.word COLLATE "C", a.word COLLATE "C", 0 FROM unnest(asked, roots) AS a (word, root)
+            WHERE a.root IS NOT NULL AND (
+                SELECT true FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = a.word LIMIT 1) IS NULL
+            UNION ALL
+            SELECT a.root,
+                (SELECT w.word FROM memfw.words w
+                 WHERE w.tenant = name AND w.namespace = space AND w.word < a.below AND w.word >= a.root
+                 ORDER BY w.word DESC LIMIT 1),
+                (SELECT w.word FROM memfw.words w
+                 WHERE w.tenant = name AND w.namespace = space AND w.word > a.above AND w.word < a.root || chr(1114111)
+                 ORDER BY w.word LIMIT 1),
+                a.step + 1
+            FROM around a WHERE a.step < 2)
+        SELECT f.word FROM around a, unnest(ARRAY[a.below, a.above]) AS f (word) WHERE a.step > 0 AND f.word IS NOT NULL);
+END $$;
+
 CREATE FUNCTION memfw._unindexed(name text, version text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

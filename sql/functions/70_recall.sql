@@ -91,9 +91,9 @@ BEGIN
     WHERE n.tenant = name AND n.namespace = space AND h.holders > 0;
 END $$;
 
--- `said` is the query's words between spaces, and `periods` are the times that it names.
+-- `said` is the query's words between spaces, `named` the times that it names, and `periods` those around them.
 CREATE FUNCTION memfw._rank(
-    name text, space text, asked text[], said text, periods tstzmultirange,
+    name text, space text, asked text[], said text, named tstzmultirange, periods tstzmultirange,
     embedder text, floor float8, embedding text, filter jsonpath, pool int
 ) RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text)
 STABLE LANGUAGE plpgsql
@@ -164,7 +164,7 @@ BEGIN
                 * (octet_length(r.text) + 10) / (octet_length(r.text) + 50))
             * CASE WHEN strpos(said, ' ' || lower(substring(left(r.text, 32) FROM '^([^:]+): ')) || ' ') > 0
                 THEN memfw._constant('speaker') ELSE 1 END
-            * CASE WHEN periods @> r.happened THEN memfw._constant('period') ELSE 1 END
+            * CASE WHEN named @> r.happened THEN memfw._constant('named') WHEN periods @> r.happened THEN memfw._constant('period') ELSE 1 END
             -- From 0.28 to 2, and steepest around the first weight, so that one outcome tells.
             * (1.5 - 1 / (1 + (r.weight / 1000.0::float8) ^ 4)) * (greatest(r.weight, 1) / 1000.0::float8) ^ 0.25
             * CASE r.label WHEN 'poison_suspect' THEN memfw._constant('suspect') ELSE 1 END

@@ -44,6 +44,16 @@ def test_another_unicode_version_is_another_tokeniser(monkeypatch):
     assert runpy.run_path(tokeniser.__file__)["VERSION"] != tokeniser.VERSION
 
 
+def test_another_major_version_has_other_stemmers(tenant, store):
+    store.remember(NOTE)
+    admin = tenant.sql("admin")
+    query = "SELECT index_version FROM memfw.contents WHERE tenant = %s"
+    major = admin.info.server_version // 10000
+    assert one(admin, query, tenant.name).endswith(f"/{major}")
+    tenant.tamper("UPDATE memfw.contents SET index_version = '2/14.0.0/9' WHERE {mine}")
+    assert store.verify().ok
+
+
 def test_no_word_outlives_its_memory(tenant, store, note):
     assert store.retire(note.id).status == "retired"
     assert words(tenant) == []

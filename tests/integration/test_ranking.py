@@ -52,13 +52,13 @@ def test_a_named_time_prefers_the_memories_of_that_time(store):
     ],
 )
 def test_periods(query, inside, outside):
-    found = periods(query, today=date(2025, 1, 15))
+    found = periods(query, today=date(2025, 1, 15)).named
     days = map(date.fromisoformat, (inside, outside))
     assert [any(start <= day < end for start, end in found) for day in days] == [True, False]
 
 
 def test_words_that_only_look_like_times_are_none():
-    assert periods("We may march to port 2024 on 31 June 2024", date(2025, 1, 15)) == []
+    assert periods("We may march to port 2024 on 31 June 2024", date(2025, 1, 15)) == ([], [])
 
 
 def test_chinese_and_japanese_are_found_by_a_word(tenant, store):

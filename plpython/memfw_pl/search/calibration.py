@@ -10,6 +10,7 @@ THOUSANDTHS = {
     "further": 150,
     "session": 1000,
     "speaker": 1400,
+    "named": 3000,
     "period": 2000,
     "suspect": 500,
     "trust": 30,

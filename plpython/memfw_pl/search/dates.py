@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from typing import NamedTuple
 
 Period = tuple[date, date]  # from the first day, up to but not including the second
 
@@ -15,26 +16,52 @@ _MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NUMBERS = (
+    *("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen"),
+    *("eighteen", "nineteen", "twenty"),
+)
+_COUNTS = dict(zip(_NUMBERS, range(1, 21), strict=True))
+_COUNTS |= {"a": 1, "a couple of": 2, "a couple": 2, "a few": 3, "thirty": 30}
+_DAYS = {"day": 1, "week": 7, "fortnight": 14}
+_DAYS_BACK = {"today": 0, "this morning": 0, "yesterday": 1, "last night": 1}
+_DAYS_BACK["day before yesterday"] = 2
 _DATE = re.compile(
-    r"\b(?:(?P<iso>\d{4}-\d\d(?:-\d\d)?)"
+    r"\b(?:(?P<iso>\d{4}-\d\d(?:-\d\d)?)(?:t\d\d)?"
     r"|(?P<lead>(?:in|of|during|early|late|mid)[ -])?"
     r"(?:(?P<before>\d\d?)(?:st|nd|rd|th)? (?:of )?)?"
     rf"(?P<month>{_MONTH})\b\.?(?: (?P<after>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? ?(?P<year>\d{{4}}))?"
     r"|(?:in|during) (?P<alone>\d{4})(?!-)"
-    r"|(?P<relative>today|yesterday|(?:this|last) (?:week|month|year)))(?!\w)",
+    rf"|(?<![.-])(?P<count>\d{{1,4}}|{'|'.join(_COUNTS)})"
+    rf" (?P<unit>{'|'.join(_DAYS)}|month|year)s? ago"
+    rf"|(?P<day>{'|'.join(_DAYS_BACK)})"
+    rf"|last (?P<weekday>{'|'.join(_WEEKDAYS)})(?!,? (?:the )?\d|,? (?:{_MONTH})\b)"
+    r"|(?P<relative>last weekend|(?:this|last) (?:week|month|year)))(?!\w)",
     re.ASCII,
 )
 
 
-def periods(query: str, today: date) -> list[Period]:
-    found: list[Period] = []
+class Periods(NamedTuple):
+    named: list[Period]
+    near: list[Period]  # when the events of a named period may have been told
+
+
+def periods(query: str, today: date) -> Periods:
+    named: list[Period] = []
+    near: list[Period] = []
     for match in _DATE.finditer(query.lower()):
         with suppress(ValueError, OverflowError):  # such as the 31st of June
-            if match["relative"]:
-                found.append(_relative(match["relative"], today))
+            if relative := _relative(match, today):
+                named.append(relative)
+                # "Two weeks ago" is seldom meant to the day.
+                slack = timedelta(_DAYS.get(match["unit"], 0) // 2) + _BEFORE
+                near.append((relative[0] - slack, relative[1] + slack))
             else:
-                found += [(start - _BEFORE, end + _AFTER) for start, end in _named(match, today)]
-    return list(dict.fromkeys(found))
+                for start, end in _named(match, today):
+                    named.append((start, end))
+                    near.append((start - _BEFORE, end + _AFTER))
+    return Periods(list(dict.fromkeys(named)), list(dict.fromkeys(near)))
 
 
 def _named(match: re.Match[str], today: date) -> Iterator[Period]:
@@ -49,16 +76,31 @@ def _named(match: re.Match[str], today: date) -> Iterator[Period]:
                 yield _period(year, month, int(day) if day else None)
 
 
-def _relative(phrase: str, today: date) -> Period:
-    back = phrase.startswith(("last", "yesterday"))
-    if phrase.endswith("year"):
-        return _period(today.year - back)
-    if phrase.endswith("month"):
-        within = today.replace(day=1) - timedelta(back)
-        return _period(within.year, within.month)
-    days = 7 if phrase.endswith("week") else 1
-    start = today - timedelta(today.weekday() % days + back * days)
-    return start, start + timedelta(days)
+def _relative(match: re.Match[str], today: date) -> Period | None:
+    if match["count"]:
+        return _ago(_COUNTS.get(match["count"]) or int(match["count"]), match["unit"], today)
+    if match["day"]:
+        return _ago(_DAYS_BACK[match["day"]], "day", today)
+    if match["weekday"]:
+        return _ago((today.weekday() - _WEEKDAYS.index(match["weekday"])) % 7 or 7, "day", today)
+    if not match["relative"]:
+        return None
+    which, unit = match["relative"].split()
+    back = int(which == "last")
+    if unit in ("month", "year"):
+        return _ago(back, unit, today)
+    monday = today - timedelta(today.weekday() + 7 * back)
+    return monday + timedelta(5 if unit == "weekend" else 0), monday + timedelta(7)
+
+
+def _ago(count: int, unit: str, today: date) -> Period:
+    if unit == "year":
+        return _period(today.year - count)
+    if unit == "month":
+        year, month = divmod(12 * today.year + today.month - 1 - count, 12)
+        return _period(year, month + 1)
+    day = today - timedelta(count * _DAYS[unit])
+    return day, day + timedelta(1)
 
 
 def _period(year: int, month: int | None = None, day: int | None = None) -> Period:

@@ -1,19 +1,26 @@
 """What is derived from a memory for searching and listing it, and deriving that again."""
 
+import functools
 import json
 import re
+from collections import Counter
 from contextlib import suppress
+from itertools import islice
 
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import words
+from memfw_pl.search.language import ENGLISH, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_of
 from memfw_pl.server.spi import Query
 
-is_version = re.compile(r"\d+/\d+\.\d+\.\d+").fullmatch
+is_version = re.compile(r"\d+/\d+\.\d+\.\d+(/\d+)?").fullmatch
 
+_MAJOR_VERSION = Query("SELECT current_setting('server_version_num')::int / 10000")
+_STEM = Query("SELECT (ts_lexize($1::regdictionary, $2))[1]", "text", "text")
+_AKIN = Query("SELECT memfw._akin($1, $2, $3, $4)", "text", "text", "text[]", "text[]")
 _ADD_WORDS = Query("SELECT memfw._add_words($1, $2, $3, $4)", "text", "uuid", "text", "jsonb")
 _REMOVE_WORDS = Query("SELECT memfw._remove_words($1, $2, $3)", "text", "uuid", "text")
 _STORED = Query(
@@ -32,8 +39,35 @@ _SET_VERDICT = Query(
 )
 
 
+@functools.cache
 def version() -> str:
-    return words.VERSION
+    """The stemmers are the server's, and change with its major version."""
+    return f"{words.VERSION}/{_MAJOR_VERSION.value()}"
+
+
+@functools.lru_cache(maxsize=2**14)
+def _stem(language: str, word: str) -> str:
+    return _STEM.value(f"pg_catalog.{language}_stem", word) or ""
+
+
+def count_words(text: str) -> Counter[str]:
+    return words.count_words(text, _stem)
+
+
+def language(query: str) -> str | None:
+    return language_of(query, _stem)
+
+
+def asked(name: str, namespace: str, query: str, most: int) -> list[str]:
+    """A query's first words, and the indexed forms of those that no memory has."""
+    spoken = language(query)
+    counted = count_words(without_stop_words(query, spoken, _stem)) or count_words(query)
+    own = list(islice(counted, most))
+    if spoken != ENGLISH:  # whose stems already join the forms of a word
+        akin = _AKIN.value(name, namespace, own, list(map(words.root, own)))
+        own = list(dict.fromkeys(own + akin))
+    # A figure counts twice, since an embedder cannot tell 2.3.1 from 2.1.3.
+    return own + list(filter(words.is_figure, own))
 
 
 def standing_verdict(heads: Heads) -> str | None:
@@ -45,7 +79,7 @@ def standing_verdict(heads: Heads) -> str | None:
 
 
 def add_words(name: str, memory: str, namespace: str, text: str) -> None:
-    _ADD_WORDS.rows(name, memory, namespace, json.dumps(words.count_words(text)))
+    _ADD_WORDS.rows(name, memory, namespace, json.dumps(count_words(text)))
 
 
 def remove_words(name: str, memory: str, namespace: str) -> None:

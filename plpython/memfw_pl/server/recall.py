@@ -16,8 +16,8 @@ from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import arranging, wording
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
-from memfw_pl.search.dates import periods
-from memfw_pl.search.words import count_words
+from memfw_pl.search.dates import Period, periods
+from memfw_pl.server import index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find
 from memfw_pl.server.spi import Query
@@ -26,8 +26,8 @@ MAX_WORDS = 200
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Query(
-    "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-    *("text", "text", "text[]", "text", "tstzmultirange"),
+    "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+    *("text", "text", "text[]", "text", "tstzmultirange", "tstzmultirange"),
     *("text", "float8", "text", "jsonpath", "int4"),
 )
 _COSINES = Query("SELECT memfw._cosines($1, $2, $3)", "text", "uuid[]", "text")
@@ -66,6 +66,10 @@ def _placed(candidate: Candidate) -> Json:
 
 def _is_untrusted(candidate: Candidate) -> bool:
     return candidate.label == SUSPECT or bool(candidate.cluster)
+
+
+def _multirange(days: list[Period]) -> str:
+    return "{" + ",".join(f"[{start}T00:00Z,{end}T00:00Z)" for start, end in days) + "}"
 
 
 def _candidate(row: Json) -> Candidate:
@@ -114,12 +118,11 @@ class Search:
             pool *= 4
 
     def _rank(self, pool: int) -> Group:
-        words = list(islice(count_words(self._query), MAX_WORDS))
+        words = index.asked(self.log.name, self._namespace, self._query, MAX_WORDS)
         said = " ".join(["", *re.findall(r"\w+", self._query.lower()), ""])
-        named = periods(self._query, datetime.now(UTC).date())
-        times = ",".join(f"[{start}T00:00Z,{end}T00:00Z)" for start, end in named)
+        times = map(_multirange, periods(self._query, datetime.now(UTC).date()))
         found = _RANK.rows(
-            *(self.log.name, self._namespace, words, said, f"{{{times}}}"),
+            *(self.log.name, self._namespace, words, said, *times),
             *(self.embedder["model"], self._floor, self._vector, self._where, pool),
         )
         return list(map(_candidate, found))

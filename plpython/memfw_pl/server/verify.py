@@ -13,7 +13,6 @@ from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.search.wording import opening_key
-from memfw_pl.search.words import count_words
 from memfw_pl.server import export, index
 from memfw_pl.server.spi import Query
 
@@ -72,7 +71,7 @@ def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> I
 
 
 def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
-    words = count_words(content["text"]) if status_of(heads) == "stored" else Counter()
+    words = index.count_words(content["text"]) if status_of(heads) == "stored" else Counter()
     postings = [[content["namespace"], w, n, words.total()] for w, n in words.items()]
     if sorted(json.loads(row["postings"]), key=str) != sorted(postings, key=str):
         yield "the word index"

@@ -1,0 +1,84 @@
+"""A memory is found by another form of its words, by its exact names, and by its day."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from memfw_pl.search.dates import periods
+from tests.support import one
+from tests.texts import rows
+
+# A query, its memory, and one that must not be taken for it.
+FOUND = [
+    ("Что с машиной?", "Мы купили новую машину в кредит.", "Вчера я гулял с собакой."),
+    ("Lodz", "The factory is in Łódź.", "The factory is in Lodi."),
+    ("Tromso", "Our cabin is near Tromsø.", "Our cabin is near Trondheim."),
+    (
+        "What changed in 2.3.1?",
+        "Version 2.3.1 fixes the login.",
+        "Version 2.1.3 changed the cache.",
+    ),
+    ("version 2.1.3", "Version 2.1.3 changed the cache.", "Version 2.3.1 fixes the login."),
+    ("10.0.1.2", "The printer is at 10.0.1.2.", "The router is at 10.0.2.1."),
+    ("Who writes C#?", "Mara writes C# at work.", "Ivo writes C++."),
+    ("Who writes C++?", "Ivo writes C++.", "Mara writes C# at work."),
+    ("customer balance", "fetchCustomerBalance times out.", "The bank closes at five."),
+    ("parseInvoiceDate", "parse_invoice_date drops the year.", "The date of the party is set."),
+    ("Who hikes?", "Noor went hiking.", "Noor went home."),
+    ("faturalarımı", "Dün faturayı ödedim.", "Fatma yarın geliyor."),
+    ("Wo ist die Rechnung?", "Alle Rechnungen liegen im Ordner.", "Wo ist die Katze, wo ist sie?"),
+    ("أين السيارة؟", "ذهبت بسيارتي إلى العمل", "ذهبت إلى السوق"),
+    ("mẹ", "Mẹ tôi thích trà.", "Quả me rất chua."),
+]
+
+
+def test_the_right_memory_comes_first(tenant, store):
+    store.remember_many(rows(dict.fromkeys(text for _, *texts in FOUND for text in texts)))
+    app, right = tenant.sql("app"), {query: text for query, text, _ in FOUND}
+    assert {q: one(app, "SELECT min(text) FROM memfw.recall(%s, 1)", q) for q in right} == right
+    assert {query: store.recall(query).hits[0].text for query in right} == right
+    assert store.verify().ok
+
+
+def test_a_word_that_a_memory_has_brings_no_look_alike(tenant, store):
+    store.remember_many(rows(["Christine sails.", "Christoph rows.", "My password is long."]))
+    app, found = tenant.sql("app"), "SELECT ARRAY(SELECT text FROM memfw.recall(%s))"
+    assert one(app, found, "Christine") == ["Christine sails."]
+    assert one(app, found, "Where is the passport?") == []
+
+
+def test_that_days_memory_comes_first(store):
+    now = datetime.now(UTC)
+    ago = {0: "soup", 2: "ramen", 3: "falafel", 4: "curry", 12: "pho", 14: "tacos", 100: "a salad"}
+    lunches = {now - timedelta(days): dish for days, dish in ago.items()}
+    march = {8: "pasta", 9: "dumplings", 12: "a sandwich"}
+    lunches |= {datetime(2021, 3, day, 12, tzinfo=UTC): dish for day, dish in march.items()}
+    store.remember_many({"text": f"I had {d} for lunch.", "at": at} for at, d in lunches.items())
+    for when, dish in {
+        "three days ago": "falafel",
+        "4 days ago": "curry",
+        "the day before yesterday": "ramen",
+        "two weeks ago": "tacos",
+        "on 2021-03-09": "dumplings",
+        "on 8 March 2021": "pasta",
+    }.items():
+        assert dish in store.recall(f"What did I have for lunch {when}?").hits[0].text, when
+
+
+@pytest.mark.parametrize(
+    ("query", "first", "days"),
+    [
+        ("a week ago", "2025-01-08", 1),
+        ("a couple of days ago", "2025-01-13", 1),
+        ("two months ago", "2024-11-01", 30),
+        ("3 years ago", "2022-01-01", 365),
+        ("last Wednesday", "2025-01-08", 1),
+        ("last Monday", "2025-01-13", 1),
+        ("last Friday, 3 May 2024", "2024-05-03", 1),
+        ("last weekend", "2025-01-11", 2),
+        ("at 2024-05-03T10:00", "2024-05-03", 1),
+    ],
+)
+def test_the_period_that_is_named(query, first, days):
+    start = date.fromisoformat(first)
+    assert periods(query, date(2025, 1, 15)).named == [(start, start + timedelta(days))]
