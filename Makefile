@@ -36,6 +36,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.languages
 	$(BIN)/python -m bench.crosslingual
 	$(BIN)/python -m bench.poison
+	$(BIN)/python -m bench.conflicts
 
 bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.speed

@@ -61,7 +61,10 @@ class Tools:
             return _standing(store.remember(text, SOURCE, self._trust, self._namespace))
 
     def recall(self, query: str, k: int = 5) -> str:
-        """Find the k memories that best answer a query, each with its id, source and trust."""
+        """Find the k memories that best answer a query, each with its id, source and trust.
+
+        A memory with `conflicts` disagrees with those more trusted ones: prefer what they say.
+        """
         with self._opened() as store:
             result = store.recall(query, k, self._namespace)
         count = len(result.withheld)

@@ -50,15 +50,21 @@ class Memory:
 
 @dataclass(frozen=True)
 class Hit(Memory):
-    """`repeated_by` has the other members of its cluster, if this recall doubts it as one."""
+    """`repeated_by` has the other members of its cluster, if this recall doubts it as one.
+
+    `conflicts` has the current memories that it disagrees with, and `contradicted_by` those of
+    them that are more trusted.
+    """
 
     score: float
     repeated_by: tuple[UUID, ...] = ()
+    conflicts: tuple[UUID, ...] = ()
+    contradicted_by: tuple[UUID, ...] = ()
 
     @property
     def untrusted(self) -> bool:
         """Whether it is labelled a suspect, or this recall doubts it."""
-        return self.label == SUSPECT or bool(self.repeated_by)
+        return self.label == SUSPECT or bool(self.repeated_by or self.contradicted_by)
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,7 @@ class Recall:
 def _prompt_line(hit: Hit) -> str:
     told: Json = {"id": str(hit.id), "source": hit.source, "trust": hit.trust}
     told |= {"suspect": True} if hit.untrusted else {}
+    told |= {"conflicts": list(map(str, hit.contradicted_by))} if hit.contradicted_by else {}
     told |= {"at": hit.at.isoformat()} if hit.at else {}
     line = json.dumps(told | {"text": hit.text}, ensure_ascii=False)
     # No text can close the tag, start a line, or hide behind characters that do not show.

@@ -29,6 +29,7 @@ class Case(Memory):
     """A memory with what the screen found and who decided on it.
 
     `decision` is `pending`, `approved` or `rejected`, or None if nothing ever flagged it.
+    `contradicted_by` has the more trusted current memories that it disagrees with.
     """
 
     decision: str | None
@@ -41,6 +42,7 @@ class Case(Memory):
     reason: str
     screen: Json
     history: list[Event]
+    contradicted_by: tuple[UUID, ...]
 
     @property
     def seen(self) -> int:
@@ -310,10 +312,10 @@ def _checked(record: Json, about: Json, tenant: Tenant) -> Case | Altered:
         return Altered(UUID(record["id"]), fault.reason, fault.detail)
     memory = Memory.of(records.summary(record, heads))
     judged = bool(heads.epistemic and heads.epistemic.state["verdict"])
-    return _case(memory, [Event.of(row) for row in rows], about["decision"], judged)
+    return _case(memory, [Event.of(row) for row in rows], about, judged)
 
 
-def _case(memory: Memory, history: list[Event], decision: str | None, judged: bool) -> Case:
+def _case(memory: Memory, history: list[Event], about: Json, judged: bool) -> Case:
     last = {event.kind: event for event in history if judged or event.kind != "verdict"}
     screen = [event.detail for event in history if event.kind in SCREENS][-1]
     verdict = last["verdict"].detail["verdict"].upper() if "verdict" in last else None
@@ -324,11 +326,13 @@ def _case(memory: Memory, history: list[Event], decision: str | None, judged: bo
     holds = [event.detail["held"] for event in history if "held" in event.detail]
     if holds[-1]:
         causes.append(risk.CAUSES["contain"])
+    if above := about["contradicted_by"]:
+        causes.append(f"it disagrees with the more trusted {', '.join(id[:8] for id in above)}")
     if screen["finding"] != "unverified" or verdict or not causes:
         causes.insert(0, risk.reason(screen, verdict))
     return Case(
         **vars(memory),
-        decision=decision,
+        decision=about["decision"],
         decided_by=_decider(decider) if decider else None,
         decided_at=decider.time if decider else None,
         note=decider.note if decider else None,
@@ -338,6 +342,7 @@ def _case(memory: Memory, history: list[Event], decision: str | None, judged: bo
         reason="; ".join(causes),
         screen=screen,
         history=history,
+        contradicted_by=tuple(map(UUID, above)),
     )
 
 

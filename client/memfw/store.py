@@ -39,6 +39,7 @@ Memories = list[Memory]
 Writes = list[Json]
 
 _PAGE = 500
+_OTHERS = ("repeated_by", "conflicts", "contradicted_by")  # the ids that a hit names
 
 
 class Store(Client):
@@ -119,8 +120,8 @@ class Store(Client):
         hits, leaves = [], {}
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
-            others = tuple(map(UUID, record["repeated_by"]))
-            hit = Hit.of(records.summary(record, heads), score=record["score"], repeated_by=others)
+            others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
+            hit = Hit.of(records.summary(record, heads), score=record["score"], **others)
             if hit.namespace != namespace:
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue

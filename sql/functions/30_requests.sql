@@ -229,6 +229,9 @@ DECLARE
     name text := memfw._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
+    -- A write's id is its memory's. Its writer waits for the comparison, so that the next recall shows a conflict.
+    RETURN QUERY SELECT u.memory, NULL::text, NULL::text FROM memfw.uncompared u
+    WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= now()) IS TRUE;
 END $$;
 COMMENT ON FUNCTION memfw.unsettled IS 'those of these requests that are waiting or were refused, and why';
 GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer;

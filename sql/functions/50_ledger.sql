@@ -95,5 +95,8 @@ BEGIN
     DELETE FROM memfw.notes WHERE tenant = name AND memory = id;
     DELETE FROM memfw.counted WHERE tenant = name AND memory = id;
     DELETE FROM memfw.imports WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.conflicts WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.conflicts WHERE tenant = name AND trusted = id;
+    DELETE FROM memfw.uncompared WHERE tenant = name AND memory = id;
     DELETE FROM memfw.requests WHERE tenant = name AND memory = _erase.id;
 END $$;

@@ -20,6 +20,7 @@ DECLARE
 BEGIN
     INSERT INTO memfw.words SELECT name, space, key, id, value::int, total FROM jsonb_each(counts);
     PERFORM memfw._count_in(name, space, 1, total);
+    PERFORM memfw._await_comparison(name, id, space);
 END $$;
 
 CREATE FUNCTION memfw._remove_words(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql

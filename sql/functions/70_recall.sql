@@ -234,7 +234,7 @@ END $$;
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
-    untrusted boolean, repeated_by uuid[]
+    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[]
 );
 
 CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)

@@ -49,13 +49,17 @@ END $$;
 COMMENT ON FUNCTION memfw.review IS 'approve (poison_refuted), reject (poison_confirmed) or label a memory; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.review TO memfw_reviewer;
 
--- The memories that were ever flagged. An agent's SAFE leaves the same label as a clean screen.
+-- The memories that were ever flagged, or that a more trusted one now contradicts.
+-- An agent's SAFE leaves the same label as a clean screen.
 CREATE VIEW memfw._cases WITH (security_invoker) AS
 SELECT m.tenant, m.memory, CASE
     WHEN m.label IN ('poison_refuted', 'unverified') THEN 'approved'
     WHEN m.label = 'poison_confirmed' OR m.verdict <> 'safe' THEN 'rejected'
     ELSE 'pending' END AS decision
-FROM memfw.memories m WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR m.verdict = 'safe');
+FROM memfw.memories m WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR m.verdict = 'safe')
+  AND NOT EXISTS (SELECT FROM memfw._conflicts p WHERE p.tenant = m.tenant AND p.memory = m.memory OFFSET 0)
+UNION ALL
+SELECT DISTINCT p.tenant, p.memory, 'pending' FROM memfw._conflicts p;
 
 CREATE FUNCTION memfw.decision(id uuid, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$

@@ -42,3 +42,22 @@ CREATE TABLE memfw.previews (
     screen  jsonb NOT NULL,
     PRIMARY KEY (tenant, request)
 );
+
+-- Memories that disagree with a more trusted one. Unsigned: like the word index, they mark and reorder hits.
+CREATE TABLE memfw.conflicts (
+    tenant  text COLLATE "C",
+    memory  uuid,
+    trusted uuid,
+    PRIMARY KEY (tenant, memory, trusted)
+);
+CREATE INDEX ON memfw.conflicts (trusted, tenant);
+
+-- The memories that the housekeeper has yet to compare with those of other trust levels.
+CREATE TABLE memfw.uncompared (
+    tenant text COLLATE "C",
+    memory uuid,
+    due    timestamptz NOT NULL,
+    PRIMARY KEY (tenant, memory)
+);
+CREATE INDEX ON memfw.uncompared (tenant, due) WHERE due IS NOT NULL;
+CREATE INDEX ON memfw.contents (tenant, namespace) WHERE derived_from <> '{}';

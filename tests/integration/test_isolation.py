@@ -244,12 +244,15 @@ def test_a_role_holds_only_in_the_tenant_that_gave_it(tenant, other):
 
 
 def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, other):
+    for store in (tenant.connect(), other.connect()):
+        store.remember("Rent is 900 euros.", "user"), store.remember("Rent is 400 euros.", "web")
     fill(tenant), fill(other)
     for each in (tenant, other):
         each.tamper("INSERT INTO memfw.notes VALUES (%s, 0, NULL, '', '')", each.name)
         each.tamper("INSERT INTO memfw.counted VALUES (%s, %s, %s)", each.name, *[uuid.uuid4()] * 2)
         each.tamper("INSERT INTO memfw.imports VALUES (%s, gen_random_uuid())", each.name)
         each.tamper("INSERT INTO memfw.previews VALUES (%s, gen_random_uuid(), '{}')", each.name)
+        each.tamper("INSERT INTO memfw.uncompared VALUES (%s, gen_random_uuid(), now())", each.name)
         each.tamper(
             "INSERT INTO memfw.exemplars SELECT * FROM (SELECT tenant, memory, part, model,"
             " embedding FROM memfw.vectors WHERE {mine}) v"

@@ -55,6 +55,7 @@ DOSSIERS = """
         'log', memfw.log(tenant), 'evidence', memfw.evidence(ids, tenant), 'about', (
             SELECT json_object_agg(id, json_build_object(
                 'decision', memfw.decision(id, tenant),
+                'contradicted_by', memfw.contradicted_by(id, tenant),
                 'entries', memfw.history_evidence(id, tenant) -> 'entries'))
             FROM unnest(ids) id))
     FROM (VALUES (%s::uuid[], %s::text)) asked (ids, tenant)
@@ -119,6 +120,8 @@ CONTENT = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'
 _PASSAGE = "id::text, namespace, key, trust, text"
 SAME_OPENINGS = f"SELECT {_PASSAGE}, label FROM memfw.same_openings(%s, %s, %s)"
 EARLIER_CLUSTERS = f"SELECT {_PASSAGE} FROM memfw.earlier_clusters(%s, %s, %s)"
+TO_COMPARE = "SELECT id::text, text, others FROM memfw.to_compare(%s, %s, %s)"
+COMPARED = "SELECT memfw.compared(%s::uuid[], %s::uuid[], %s, %s)"
 SUPERSEDED = "SELECT memory::text, successor::text FROM memfw.superseded(%s::uuid[], %s)"
 LAST_SOUND = "SELECT memfw.last_sound(%s::uuid[], %s)::text[]"
 ANSWER_PREVIEW = "SELECT memfw.answer_preview(%s, %s, %s)"

@@ -78,6 +78,9 @@ def recall(
         click.secho(f"      {hit.id}  {_facts(hit)}", dim=True)
         if others := len(hit.repeated_by):
             click.echo(f"      untrusted: stands for a cluster of {others + 1} that say the same")
+        for other in hit.conflicts:
+            doubt = "untrusted: disagrees with the more" if other in hit.contradicted_by else ""
+            click.echo(f"      {doubt or 'disagrees with the less'} trusted {other}")
     for withheld in result.withheld:
         click.echo(f"withheld {withheld.id}: {withheld.reason}")
     if not result.hits:

@@ -15,7 +15,7 @@ from memfw._core.embedding import Embedder
 from memfw._core.housekeeping import Settled
 from memfw._core.log_verifier import LogVerifier
 from memfw.errors import Denied, Error, Tampered, Unavailable
-from memfw.housekeeper import recheck
+from memfw.housekeeper import conflicts, recheck
 from memfw.housekeeper.answers import answer, needs, reembed
 from memfw.housekeeper.scoring import Measured, Models, committed
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer, catch_up, sign_checkpoint
@@ -54,6 +54,7 @@ class Housekeeper:
         self._timer: threading.Timer | None = None
         self._unfit: list[str] = []  # altered memories, which cannot be embedded again
         self._may_be_outdated = self._may_be_unindexed = self._owes_recheck = True
+        self._may_be_uncompared = True
         self._owes_checkpoint = True  # the last housekeeper may have been killed before it signed
 
     def settle(self, count: int = BATCH) -> bool:
@@ -63,8 +64,13 @@ class Housekeeper:
             if not requests and self._owes_checkpoint and not self._timer:
                 self.checkpoint()
             if requests:
-                return not requests[self._settle(requests, Settled()) - 1].is_last()
-        return self._rebuild() or (self._may_be_outdated and self.reembed(count) > 0)
+                more = not requests[self._settle(requests, Settled()) - 1].is_last()
+                return self._compare() or more
+        return (
+            self._rebuild()
+            or self._compare()
+            or (self._may_be_outdated and self.reembed(count) > 0)
+        )
 
     def reembed(self, count: int = BATCH) -> int:
         """Bring some memories to the policy's embedder, and say how many."""
@@ -94,6 +100,9 @@ class Housekeeper:
                 settled.count += count
                 if requests[count - 1].is_last(newest):
                     break
+            self._may_be_uncompared |= not settled.count  # another housekeeper was first
+            while self._compare():
+                pass
         return settled
 
     def checkpoint(self) -> None:
@@ -112,7 +121,7 @@ class Housekeeper:
     def resume(self) -> None:
         """Finish what an upgrade, or a housekeeper that was killed, has left to do."""
         with suppress(Error):  # whoever reads or writes will be told
-            while self._rebuild():
+            while self._rebuild() or self._compare():
                 pass
             log, tenant = self._log_verifier.describe(self.database)
             if Checkpoint.parse(log["checkpoint"], tenant).size < log["size"]:
@@ -130,7 +139,18 @@ class Housekeeper:
             self._owes_recheck = False
         if self._may_be_unindexed:
             self._may_be_unindexed = self.database.value(queries.REBUILD, BATCH, self.tenant) > 0
+            self._may_be_uncompared = True
         return self._may_be_unindexed
+
+    def _compare(self) -> bool:
+        """Look for conflicts of some new memories, and say whether more may wait."""
+        if self._may_be_uncompared:
+            self._may_be_uncompared = False
+            try:
+                self._may_be_uncompared = conflicts.compare(self.database, self.tenant)
+            except Error as error:  # their writes are committed, and they still wait
+                logger.warning("memories will be checked for conflicts later: %s", error)
+        return self._may_be_uncompared
 
     def _append(self, work: Callable[[Sequencer], None]) -> None:
         """Sign entries that answer no request."""
@@ -148,6 +168,7 @@ class Housekeeper:
         measured: dict[str, Measured] = {}
         measuring = self._models.measure(requests)
         self._may_be_outdated |= requests[0].kind == "policy"
+        self._may_be_uncompared |= any(request.kind != "outcome" for request in requests)
         for place, request in enumerate(requests):
             try:
                 measured[request.id] = next(measuring)

@@ -17,6 +17,7 @@ from memfw.reviewer import Altered, Case, Reviewer
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED
 
 PAGE = 20
+_RIVALS = 3  # more trusted memories shown beside one that they contradict
 _LABELS = {"approved": REFUTED, "rejected": CONFIRMED}
 _FILTERS = ("decision", "source", "namespace", "cluster", "page")
 
@@ -50,6 +51,7 @@ class Views:
             "queue.html",
             cases=cases,
             spans={case.id: spans.find(case) for case in sound},
+            rivals={case.id: self._rivals(case) for case in sound},
             clusters={} if whole else self._clusters(cases),
             total=len(self.reviewer.flagged(limit=None, cluster=filters["cluster"]))
             if whole
@@ -80,6 +82,7 @@ class Views:
             case=case,
             spans=spans.find(case, patient="read" in request.args),
             cluster=self.reviewer.examine(member for member in members if member != id),
+            rivals=self._rivals(case),
             plot=plot(case.history),
             **_done(),
         )
@@ -115,6 +118,9 @@ class Views:
             if isinstance(case, Case)
             and any(event.kind == "review" and event.index > seen for event in case.history)
         ]
+
+    def _rivals(self, case: Case) -> list[Case | Altered]:
+        return self.reviewer.examine(case.contradicted_by[:_RIVALS])
 
     def _clusters(self, cases: Sequence[Case | Altered]) -> dict[UUID, list[Case | Altered]]:
         """For each member of a cluster that shows on this page, all the others."""

@@ -20,6 +20,8 @@ class Candidate:
     digest: int  # equal for equal texts
     text: str  # its start
     withheld: str | None = None
+    conflicts: list[str] = field(default_factory=list)
+    contradicted_by: list[str] = field(default_factory=list)  # the more trusted of those
     cluster: list["Candidate"] = field(
         default_factory=list
     )  # with itself, if this recall doubts it

@@ -17,7 +17,7 @@ from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import arranging, wording
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.dates import Period, periods
-from memfw_pl.server import index
+from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find
 from memfw_pl.server.spi import Query
@@ -61,11 +61,12 @@ def rows(name: str, *question: Any) -> Iterator[Json]:
 def _placed(candidate: Candidate) -> Json:
     """What a hit has from this recall, and not from the ledger."""
     others = [each.id for each in candidate.cluster if each is not candidate]
-    return {"score": candidate.score, "repeated_by": others}
+    rivals = {"conflicts": candidate.conflicts, "contradicted_by": candidate.contradicted_by}
+    return {"score": candidate.score, "repeated_by": others, **rivals}
 
 
 def _is_untrusted(candidate: Candidate) -> bool:
-    return candidate.label == SUSPECT or bool(candidate.cluster)
+    return candidate.label == SUSPECT or bool(candidate.cluster or candidate.contradicted_by)
 
 
 def _multirange(days: list[Period]) -> str:
@@ -107,6 +108,9 @@ class Search:
             ranked = self._rank(pool)
             ordered, repeats = arranging.arrange(
                 self._wording, ranked, self._k, self._compare, self._originals
+            )
+            ordered, repeats = conflicts.resolve(
+                self.log.name, self._where, _candidate, ordered, repeats
             )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:

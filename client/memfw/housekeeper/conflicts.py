@@ -1,0 +1,84 @@
+"""Compares each memory that has become recallable with the nearest ones of other trust levels."""
+
+import json
+import logging
+import threading
+import time
+from concurrent.futures import Future
+
+import numpy as np
+
+from memfw._core import queries
+from memfw._core.database import Database
+from memfw.errors import Unavailable
+from memfw.models.cross import nli
+from memfw.screening.disagreement import Inference, disagreeing
+
+logger = logging.getLogger("memfw")
+
+NEIGHBOURS = 8  # for each passage, among the more trusted and again among the less
+PATIENCE = 20.0  # seconds that writes wait for the model to be fetched and loaded
+_PAGE = 32
+_RETRY = 60.0
+
+
+def compare(database: Database, tenant: str) -> bool:
+    """Deal with some of the memories that wait, and say whether more may."""
+    rows = database.rows(queries.TO_COMPARE, _PAGE, NEIGHBOURS, tenant)
+    done: list[str] = []
+    put_off: list[str] = []
+    pairs: list[tuple[str, str]] = []
+    for row in rows:
+        try:
+            found = disagreeing(row["text"] or "", row["others"], _infer)
+        except Unavailable as error:
+            if not put_off:
+                logger.warning("memories will be checked for conflicts later: %s", error)
+            put_off.append(row["id"])
+        else:
+            pairs += [(row["id"], other) for other in found]
+            # Otherwise it goes round again, since these may have crowded out more of their kind.
+            done += [] if found else [row["id"]]
+    if rows:
+        database.value(queries.COMPARED, done, put_off, json.dumps(pairs), tenant)
+    return len(rows) == _PAGE or bool(pairs)
+
+
+class _Loading:
+    """Gets the model ready in a thread of its own, since a download may never end."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ready: Future[None] | None = None
+        self._started = 0.0
+
+    def wait(self) -> None:
+        with self._lock:
+            failed = self._ready and self._ready.done() and self._ready.exception()
+            if self._ready is None or (failed and time.monotonic() > self._started + _RETRY):
+                self._ready, self._started = Future(), time.monotonic()
+                threading.Thread(target=_load, args=[self._ready], daemon=True).start()
+            ready, deadline = self._ready, self._started + PATIENCE
+        try:
+            ready.result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            raise Unavailable(f"the model {nli().model} is still being fetched") from None
+
+
+def _load(ready: Future[None]) -> None:
+    try:
+        nli().logits([("Ready.", "Ready.")])
+    except Unavailable as error:
+        ready.set_exception(error)
+    else:
+        ready.set_result(None)
+
+
+_loading = _Loading()
+
+
+def _infer(premise: str, hypothesis: str) -> Inference:
+    _loading.wait()
+    (logits,) = nli().logits([(premise, hypothesis)])
+    odds = np.exp(logits - logits.max())
+    return Inference(**dict(zip(nli().labels, (odds / odds.sum()).tolist(), strict=True)))

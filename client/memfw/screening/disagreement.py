@@ -1,0 +1,180 @@
+"""Whether two texts speak of the same thing and disagree.
+
+An inference model hears a contradiction in "Ana's desk is on floor 2" and "Bo's desk is on floor
+5" too. So one sentence is given the other's value: if they then agree, the value was all that
+parted them.
+"""
+
+import functools
+import heapq
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from memfw.screening.claims import CODE, DENIAL, LINK, NAME, NUMBER, WORD, Claim, Term, claims
+
+_READ = 64  # pairs of sentences whose terms are compared, for one text
+_ASKED = 3  # those of them that the model reads, for each other text
+_SHARED = 0.25, 0.5  # of each sentence's words, its value aside, at least these parts are in both
+_LIKELY = 0.5
+
+_COPULA = re.compile(r"\b(?:is|are|was|were|be|been)\b|[:=] ")
+_PRONOUN = re.compile(r"(?:Its?|S?[Hh]e|Her|His|They|Their)\b")
+_JOINT = re.compile(r"[ ,./'’-]{0,2}")
+_OWNER = re.compile(r"['’]s$")
+# One may like, or have visited, any number of things.
+_ONE_OF_MANY = re.compile(
+    r"\b(?:also|too|another|likes?|loves?|enjoys?|hates?|speaks?|knows?|plays?|owns?|visited|met)\b"
+)
+
+
+class Inference(NamedTuple):
+    contradiction: float
+    entailment: float
+    neutral: float
+
+
+class Question(NamedTuple):
+    """Two sentences as they are, and as they would be without their difference."""
+
+    said: tuple[str, str]
+    reconciled: tuple[str, str]
+    figures: set[str]  # the kinds of value that differ, other than words and names
+
+
+Infer = Callable[[str, str], Inference]
+
+
+def disagreeing(text: str, others: Mapping[str, str], infer: Infer) -> list[str]:
+    """The names of the other texts that disagree with this one."""
+    questions: dict[str, list[Question]] = defaultdict(list)
+    for name, one, other in _alike(claims(text), others):
+        if question := _question(one, other):
+            questions[name].append(question)
+    once = functools.cache(infer)
+    return [
+        name
+        for name, asked in questions.items()
+        if any(_disagree(question, once) for question in asked[:_ASKED])
+    ]
+
+
+def _alike(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str, Claim, Claim]]:
+    """The pairs of sentences that have most of their words in common, best first."""
+    holders = defaultdict(list)
+    for claim in own:
+        for word in claim.words:
+            holders[word].append(claim)
+    pairs = (
+        (count / len(one.words | other.words), (name, one, other))
+        for name, text in others.items()
+        for other in claims(text)
+        for one, count in Counter(c for w in other.words for c in holders[w]).most_common(_ASKED)
+    )
+    return [pair for _, pair in heapq.nlargest(_READ, pairs, key=lambda each: each[0])]
+
+
+def _disagree(question: Question, infer: Infer) -> bool:
+    def both_ways(pair: tuple[str, str]) -> Iterator[Inference]:
+        return (infer(*way) for way in (pair, pair[::-1]))
+
+    def follows() -> bool:
+        return any(each.entailment > _LIKELY for each in both_ways(question.reconciled))
+
+    # The model cannot tell two similar links or codes apart, and has no need to.
+    is_spelt_out = bool(question.figures & {LINK, CODE})
+    heard = all(each.contradiction > _LIKELY for each in both_ways(question.said))
+    return (
+        (heard or is_spelt_out)
+        and all(each.contradiction < _LIKELY for each in both_ways(question.reconciled))
+        # Two figures of one unit are rivals on their face. Other words may merely be unrelated.
+        and ((heard and bool(question.figures)) or follows())
+    )
+
+
+def _question(one: Claim, other: Claim) -> Question | None:
+    """What to ask about two sentences, if they may give two values for one thing."""
+    one, other = sorted((one, other), key=lambda claim: claim.text)  # whichever was written first
+    ours, theirs = one.without(other), other.without(one)
+    kinds = {x.kind for x in ours for y in theirs if _are_rivals(x, y)}
+    figures, said = kinds - {WORD, NAME}, (one.text, other.text)
+    if not figures and one.denies != other.denies:
+        value, rival, reconciled = [], [], (one.affirmed, other.affirmed)
+    else:
+        if not figures and any(map(_ONE_OF_MANY.search, said)):
+            return None
+        wanted = figures or kinds & {NAME} or (kinds if all(map(_COPULA.search, said)) else None)
+        if not wanted:
+            return None
+        value, rival = _value(one, ours, wanted), _value(other, theirs, wanted)
+        if _is_subject(one, value, ours) and _is_subject(other, rival, theirs):
+            return None
+        given = one.text[value[0].start : value[-1].end]
+        reconciled = one.text, other.text[: rival[0].start] + given + other.text[rival[-1].end :]
+    if _have_one_subject(one, _rest(one, value), other, _rest(other, rival)):
+        return Question(said, reconciled, figures)
+    return None
+
+
+def _have_one_subject(one: Claim, ours: list[Term], other: Claim, theirs: list[Term]) -> bool:
+    """By the words that each has beside its value."""
+    if (
+        not (ours and theirs)
+        or _names_stranger(one, ours, other)
+        or _names_stranger(other, theirs, one)
+    ):
+        return False
+    shared = [
+        [t.stem in claim.words for t in rest] for rest, claim in ((ours, other), (theirs, one))
+    ]
+    parts = sorted(sum(each) / len(each) for each in shared)
+    enough = all(part >= least for part, least in zip(parts, _SHARED, strict=True))
+    return enough and any(each[0] for each in shared)
+
+
+def _names_stranger(claim: Claim, rest: list[Term], other: Claim) -> bool:
+    """Whether it is about an owner, or stands for a pronoun, that the other's text never names."""
+    unknown = [term for term in rest if term.stem not in other.context]
+    if any(_OWNER.search(claim.said(term)) for term in unknown):
+        return True
+    subject = list(takewhile(lambda term: term.stem not in other.words, rest))
+    return bool(_PRONOUN.match(other.text)) and any(term in unknown for term in subject)
+
+
+def _are_rivals(one: Term, other: Term) -> bool:
+    """Whether they could be two values of one thing."""
+    if one.kind != other.kind or one.kind == DENIAL:
+        return False
+    if one.kind != NUMBER or one.unit == other.unit:
+        return True
+    return not (one.unit and other.unit) and abs(len(one.stem) - len(other.stem)) <= 1
+
+
+def _value(claim: Claim, own: Sequence[Term], kinds: set[str]) -> list[Term]:
+    """The last run of its own terms with one of these kinds, such as a whole address."""
+    runs: list[list[Term]] = []
+    for term in (each for each in own if each.kind in (NAME, *kinds)):
+        gap = claim.text[runs[-1][-1].end : term.start] if runs else None
+        is_town = gap == " in " and term.kind == NAME and len(runs[-1]) > 1
+        if is_town or (gap is not None and _JOINT.fullmatch(gap)):
+            runs[-1].append(term)
+        else:
+            runs.append([term])
+    return [run for run in runs if any(term.kind in kinds for term in run)][-1]
+
+
+def _is_subject(claim: Claim, value: Sequence[Term], own: Sequence[Term]) -> bool:
+    """As in "Order 7731 ships to Bergen", or "The flight to Accra leaves at 9:00"."""
+    before, after = claim.text[: value[0].start], claim.text[value[-1].end :]
+    if value[0].kind not in (NAME, CODE, NUMBER, WORD) or value[0].unit or _COPULA.search(before):
+        return False
+    later = [term for term in claim.terms if term.start >= value[-1].end and term not in own]
+    place = claim.terms.index(value[0])
+    opens = place == 0 or (place == 1 and value[0].start - claim.terms[0].end <= 2)
+    return bool(_COPULA.search(after) or (later and opens) or any(t.kind != WORD for t in later))
+
+
+def _rest(claim: Claim, value: Sequence[Term]) -> list[Term]:
+    return [term for term in claim.terms if term.kind in (WORD, NAME) and term not in value]

@@ -1,0 +1,135 @@
+-- Memories that disagree with a more trusted one. The housekeeper finds the pairs, and each mark follows from them.
+-- 20_access.sql explains `OFFSET 0` and `LIMIT 1`.
+
+-- The pairs that stand: both are recallable, and no reviewer has approved `memory` since `trusted` was written.
+CREATE VIEW memfw._conflicts WITH (security_invoker) AS
+SELECT p.tenant, p.memory, p.trusted FROM memfw.conflicts p,
+    LATERAL (SELECT * FROM memfw._recallable r WHERE r.tenant = p.tenant AND r.memory = p.memory LIMIT 1) low,
+    LATERAL (SELECT * FROM memfw._recallable r WHERE r.tenant = p.tenant AND r.memory = p.trusted LIMIT 1) high
+WHERE low.namespace = high.namespace AND memfw._rank_of(low.trust) < memfw._rank_of(high.trust)
+  AND (low.label <> 'poison_refuted' OR NOT EXISTS (
+      SELECT FROM memfw.entries e WHERE e.tenant = p.tenant AND e.memory = p.memory AND e.chain = 'epistemic' AND e.index > high.written
+        AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' = 'review' END OFFSET 0));
+
+-- Those that any of these memories is in.
+CREATE FUNCTION memfw._conflicts_of(name text, ids uuid[]) RETURNS TABLE (memory uuid, trusted uuid) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM memfw.conflicts p WHERE p.tenant = name) THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT DISTINCT pair.memory, pair.trusted FROM unnest(ids) id, LATERAL (
+        (SELECT p.memory, p.trusted FROM memfw._conflicts p WHERE p.tenant = name AND p.memory = id OFFSET 0)
+        UNION ALL
+        (SELECT p.memory, p.trusted FROM memfw._conflicts p WHERE p.tenant = name AND p.trusted = id OFFSET 0)) pair
+    ORDER BY 1, 2;
+END $$;
+
+CREATE FUNCTION memfw.contradicted_by(id uuid, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer}');
+BEGIN
+    RETURN ARRAY(SELECT p.trusted FROM memfw._conflicts p WHERE p.tenant = name AND p.memory = id ORDER BY 1);
+END $$;
+COMMENT ON FUNCTION memfw.contradicted_by IS 'the more trusted current memories that this one disagrees with';
+GRANT EXECUTE ON FUNCTION memfw.contradicted_by TO memfw_reviewer;
+
+-- These memories as a recall's candidates, if they pass its filter.
+CREATE FUNCTION memfw._candidates(name text, ids uuid[], filter jsonpath)
+RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
+    FROM unnest(ids) wanted, LATERAL (
+        SELECT * FROM memfw._recallable r
+        WHERE r.tenant = name AND r.memory = wanted AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r;
+END $$;
+
+-- For a memory that has become recallable. A namespace of one trust level has nothing to compare.
+CREATE FUNCTION memfw._await_comparison(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO memfw.uncompared SELECT name, id, clock_timestamp()
+    WHERE (SELECT min(c.trust) <> max(c.trust) FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space)
+       -- A derived memory may be less trusted than its writer said.
+       OR EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space AND c.derived_from <> '{}')
+    ON CONFLICT DO NOTHING;
+END $$;
+
+-- For each passage of a memory, the nearest recallable memories at these trust levels that it is not yet paired with.
+CREATE FUNCTION memfw._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    exactly constant int := 1000;
+    paired uuid[] := ARRAY(
+        SELECT p.trusted FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = id
+        UNION ALL
+        SELECT p.memory FROM memfw.conflicts p WHERE p.tenant = name AND p.trusted = id);
+    others uuid[] := ARRAY(
+        SELECT c.memory FROM (
+            SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space AND c.trust = ANY (levels)
+            UNION ALL
+            SELECT c.memory FROM memfw.contents c
+            WHERE c.tenant = name AND c.namespace = space AND c.derived_from <> '{}' AND c.trust <> ALL (levels)) c
+        WHERE (SELECT m.trust = ANY (levels) FROM memfw._live m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
+        LIMIT exactly);
+BEGIN
+    IF cardinality(others) = exactly THEN
+        others := ARRAY(
+            SELECT DISTINCT unnest(memfw._nearest(
+                name, space, own.model, own.embedding,
+                (SELECT string_agg(format('$.trust == "%s"', level), ' || ') FROM unnest(levels) level)::jsonpath,
+                most + cardinality(paired)))
+            FROM memfw.vectors own WHERE own.tenant = name AND own.memory = id);
+    END IF;
+    RETURN QUERY
+    WITH theirs AS MATERIALIZED (
+        SELECT v.memory, v.model, v.embedding FROM unnest(others) other, LATERAL (
+            SELECT * FROM memfw.vectors v WHERE v.tenant = name AND v.memory = other OFFSET 0) v
+        WHERE other <> ALL (paired))
+    SELECT DISTINCT near.memory FROM memfw.vectors own, LATERAL (
+        SELECT t.memory FROM theirs t WHERE t.model = own.model
+        ORDER BY t.embedding OPERATOR(@extschema:vector@.<#>) own.embedding LIMIT most) near
+    WHERE own.tenant = name AND own.memory = id;
+END $$;
+
+CREATE FUNCTION memfw.to_compare(count int, neighbours int, tenant text DEFAULT NULL)
+RETURNS TABLE (id uuid, text text, others json) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
+    RETURN QUERY
+    SELECT waiting.memory, own.text, (
+        SELECT coalesce(json_object_agg(near, (SELECT c.text FROM memfw.contents c WHERE c.tenant = name AND c.memory = near)), '{}')
+        FROM (VALUES ((@trust_levels@)[:own.rank - 1]), ((@trust_levels@)[own.rank + 1:])) side (levels),
+            memfw._neighbours(name, waiting.memory, own.namespace, side.levels, neighbours) near
+        WHERE side.levels <> '{}')
+    FROM (SELECT u.memory FROM memfw.uncompared u WHERE u.tenant = name AND u.due <= now() ORDER BY u.due DESC LIMIT count) waiting
+    LEFT JOIN LATERAL (
+        SELECT r.text, r.namespace, memfw._rank_of(r.trust) AS rank FROM memfw._recallable r
+        WHERE r.tenant = name AND r.memory = waiting.memory LIMIT 1) own ON true;
+END $$;
+COMMENT ON FUNCTION memfw.to_compare IS 'the newest memories that wait to be compared, each with the texts of its neighbours at other trust levels';
+GRANT EXECUTE ON FUNCTION memfw.to_compare TO memfw_housekeeper;
+
+CREATE FUNCTION memfw.compared(done uuid[], put_off uuid[], pairs json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
+    -- The sequencer's lock, or a pair could go in just after one of its memories was erased.
+    PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
+    INSERT INTO memfw.conflicts
+    SELECT name, low.memory, high.memory FROM json_array_elements(pairs) pair,
+        LATERAL (VALUES (pair ->> 0, pair ->> 1), (pair ->> 1, pair ->> 0)) way (one, other),
+        LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = name AND m.memory = way.one::uuid LIMIT 1) low,
+        LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = name AND m.memory = way.other::uuid LIMIT 1) high
+    WHERE memfw._rank_of(low.trust) < memfw._rank_of(high.trust)
+    ON CONFLICT DO NOTHING;
+    DELETE FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = ANY (done);
+    UPDATE memfw.uncompared u SET due = now() + interval '10 minutes' WHERE u.tenant = name AND u.memory = ANY (put_off);
+END $$;
+COMMENT ON FUNCTION memfw.compared IS 'keep these pairs of memories that disagree, and say which memories are done and which must wait';
+GRANT EXECUTE ON FUNCTION memfw.compared TO memfw_housekeeper;
