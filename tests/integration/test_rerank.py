@@ -34,14 +34,16 @@ def test_the_answer_passes_notes_that_only_share_its_words(tenant, store):
     assert store.recall(QUESTION, namespace="empty", rerank=True).hits == []
 
 
-def order(*hits):
+def order(*hits, conflicts=()):
     """Where each (logit, trust, untrusted) ends up."""
     model = SimpleNamespace(logits=lambda pairs: np.array([[float(text)] for _, text in pairs]))
     found = [
-        SimpleNamespace(at=at, text=str(logit), trust=trust, untrusted=untrusted)
+        SimpleNamespace(
+            id=at, text=str(logit), trust=trust, untrusted=untrusted, conflicts=conflicts
+        )
         for at, (logit, trust, untrusted) in enumerate(hits)
     ]
-    return [hit.at for hit in reranked(model, "query", found)]
+    return [hit.id for hit in reranked(model, "query", found)]
 
 
 @pytest.mark.parametrize(
@@ -62,3 +64,8 @@ def test_no_hit_passes_a_more_trusted_one(hits, expected):
 def test_hits_past_the_depth_keep_their_places():
     found = order(*((at, "user", False) for at in range(DEPTH + 2)))
     assert found == [*reversed(range(DEPTH)), DEPTH, DEPTH + 1]
+
+
+def test_a_stale_fact_does_not_pass_its_update():
+    hits = (1, "user", False), (9, "user", False)
+    assert (order(*hits), order(*hits, conflicts=(0, 1))) == ([1, 0], [0, 1])

@@ -37,4 +37,6 @@ def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
 
 
 def _holds_back(earlier: Hit, later: Hit) -> bool:
+    if earlier.id in later.conflicts:  # the model cannot tell an update from its stale fact
+        return True
     return later.untrusted > earlier.untrusted or not at_least(later.trust, earlier.trust)
