@@ -82,3 +82,11 @@ def test_that_days_memory_comes_first(store):
 def test_the_period_that_is_named(query, first, days):
     start = date.fromisoformat(first)
     assert periods(query, date(2025, 1, 15)).named == [(start, start + timedelta(days))]
+
+
+def test_a_query_loses_the_stop_words_of_its_own_language_only(tenant, store):
+    store.remember_many(rows(["The war ended in spring.", "Der Zug kam spät."]))
+    app, found = tenant.sql("app"), "SELECT ARRAY(SELECT text FROM memfw.recall(%s))"
+    assert one(app, found, "Wo war der Zug?") == ["Der Zug kam spät."]
+    for query in ("war", "war memorial", "When was the war?"):
+        assert one(app, found, query) == ["The war ended in spring."]
