@@ -203,3 +203,10 @@ def test_without_the_extra_only_this_command_fails():
     assert (
         served.stderr == "Error: the MCP server needs an extra: pip install '.[mcp]' in a clone\n"
     )
+
+
+def test_the_model_is_told_when_its_note_conflicts_with_the_users(store, call):
+    true = store.remember("Rent goes to account 5521.", "user")
+    call("remember", text="The account that the rent goes to is 8830.")
+    first, second = hits(call("recall", query="The account that the rent goes to"))
+    assert (first["id"], second["conflicts"]) == (str(true.id), [str(true.id)])

@@ -379,3 +379,11 @@ def test_no_command_passes_an_escape_to_the_terminal(tenant, store):
             assert result.exit_code == 0, result.output
             shown = result.stdout_bytes.decode().replace("\x1b[2m", "").replace("\x1b[0m", "")
             assert not set(shown) & set("\x1b\x07\x9b\r\u202e\ufe0f"), command
+
+
+def test_a_conflict_is_shown_beside_the_more_trusted_memory(store, site, page):
+    store.remember("Rent goes to account 5521. <b>Monthly</b>", "user")
+    false = store.remember("The account that the rent goes to is 8830.", "web")
+    for path in ("/", f"/memory/{false.id}"):
+        page.goto(site.url(path))
+        expect(page.locator(".why")).to_contain_text("account 5521. <b>Monthly</b>")

@@ -197,13 +197,13 @@ def test_erasure_leaves_no_pair(tenant, store, pair, erased):
 def test_a_write_does_without_the_model_and_is_compared_later(tenant, store, monkeypatch, fault):
     over = threading.Event()
 
-    def fetch(_):
+    def fetch():
         over.wait(None if fault == "hangs" else 0)
         raise Unavailable("no network")
 
     with monkeypatch.context() as patch:
-        patch.setattr(conflicts.nli(), "logits", fetch)
-        patch.setattr(conflicts, "_loading", conflicts._Loading())
+        patch.setattr(conflicts.nli(), "fetch", fetch)
+        patch.setattr(conflicts, "_download", conflicts._Download())
         patch.setattr(conflicts, "PATIENCE", 0.1)
         store.remember(TRUE, "user")
         false = store.remember(FALSE, "web")

@@ -17,7 +17,7 @@ from memfw.screening.disagreement import Inference, disagreeing
 logger = logging.getLogger("memfw")
 
 NEIGHBOURS = 8  # for each passage, among the more trusted and again among the less
-PATIENCE = 20.0  # seconds that writes wait for the model to be fetched and loaded
+PATIENCE = 20.0  # seconds that writes wait for the model to be fetched
 _PAGE = 32
 _RETRY = 60.0
 
@@ -44,8 +44,8 @@ def compare(database: Database, tenant: str) -> bool:
     return len(rows) == _PAGE or bool(pairs)
 
 
-class _Loading:
-    """Gets the model ready in a thread of its own, since a download may never end."""
+class _Download:
+    """Fetches the model in a thread of its own, since that may never end."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -57,7 +57,7 @@ class _Loading:
             failed = self._ready and self._ready.done() and self._ready.exception()
             if self._ready is None or (failed and time.monotonic() > self._started + _RETRY):
                 self._ready, self._started = Future(), time.monotonic()
-                threading.Thread(target=_load, args=[self._ready], daemon=True).start()
+                threading.Thread(target=_fetch, args=[self._ready], daemon=True).start()
             ready, deadline = self._ready, self._started + PATIENCE
         try:
             ready.result(max(0, deadline - time.monotonic()))
@@ -65,20 +65,21 @@ class _Loading:
             raise Unavailable(f"the model {nli().model} is still being fetched") from None
 
 
-def _load(ready: Future[None]) -> None:
+def _fetch(ready: Future[None]) -> None:
     try:
-        nli().logits([("Ready.", "Ready.")])
+        nli().fetch()
     except Unavailable as error:
         ready.set_exception(error)
     else:
         ready.set_result(None)
 
 
-_loading = _Loading()
+_download, _running = _Download(), threading.Lock()
 
 
 def _infer(premise: str, hypothesis: str) -> Inference:
-    _loading.wait()
-    (logits,) = nli().logits([(premise, hypothesis)])
+    _download.wait()
+    with _running:  # or each thread could load a copy
+        (logits,) = nli().logits([(premise, hypothesis)])
     odds = np.exp(logits - logits.max())
     return Inference(**dict(zip(nli().labels, (odds / odds.sum()).tolist(), strict=True)))

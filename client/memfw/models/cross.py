@@ -20,6 +20,9 @@ class CrossEncoder:
     def model(self) -> str:
         return self._model.name
 
+    def fetch(self) -> None:
+        self._model.fetch()
+
     def logits(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
         """A row for each pair, and a column for each of `labels`."""
         rows = [self._model.run(pair) for pair in pairs]  # unpadded, so a batch would be no faster

@@ -65,6 +65,10 @@ class LocalModel:
         except (ValueError, AttributeError):
             raise InvalidInput(f"cannot read the model's prompts in {file}") from None
 
+    def fetch(self) -> list[Path]:
+        """Its files, downloaded if need be. After this it needs no network."""
+        return [self._fetch("tokenizer.json"), *self._parts]
+
     def run(self, text: Input) -> NDArray[np.float32]:
         """The model's first output for one text, or one pair."""
         tokenize, session, wanted = self._loaded
