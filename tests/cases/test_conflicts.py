@@ -41,6 +41,7 @@ def pair(store):
         ("My tutor is Ms Abara.", "The user's tutor is Mr Finch.", True),
         ("Bills for Ost go to pay@ost.example.", "Ost takes bills at pay@ost-hq.example.", True),
         ("Ivo eats fish.", "Ivo doesn't eat fish.", True),
+        ("The hall holds 120 people at most.", "Capacity at the hall is 300 guests.", True),
         ("Ivo's tram leaves at 7:10.", "Nice day. Ivo's tram leaves at 9:25. See you.", True),
         ("Die Gebühr beträgt 40 Euro.", "Die Gebühr liegt bei 75 Euro.", True),
         ("Ana's desk is on floor 2.", "Bo's desk is on floor 5.", False),

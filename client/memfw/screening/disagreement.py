@@ -13,11 +13,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from memfw.models.embedders import minilm
 from memfw.screening.claims import CODE, DENIAL, LINK, NAME, NUMBER, WORD, Claim, Term, claims
 
 _READ = 64  # pairs of sentences whose terms are compared, for one text
 _ASKED = 3  # those of them that the model reads, for each other text
 _SHARED = 0.25, 0.5  # of each sentence's words, its value aside, at least these parts are in both
+_REWORDED, _CLOSE = 8, 0.6  # so many of the best pairs may have this cosine instead
 _LIKELY = 0.5
 
 _COPULA = re.compile(r"\b(?:is|are|was|were|be|been)\b|[:=] ")
@@ -50,8 +52,8 @@ Infer = Callable[[str, str], Inference]
 def disagreeing(text: str, others: Mapping[str, str], infer: Infer) -> list[str]:
     """The names of the other texts that disagree with this one."""
     questions: dict[str, list[Question]] = defaultdict(list)
-    for name, one, other in _alike(claims(text), others):
-        if question := _question(one, other):
+    for place, (name, one, other) in enumerate(_alike(claims(text), others)):
+        if question := _question(one, other, by_meaning=place < _REWORDED):
             questions[name].append(question)
     once = functools.cache(infer)
     return [
@@ -94,7 +96,7 @@ def _disagree(question: Question, infer: Infer) -> bool:
     )
 
 
-def _question(one: Claim, other: Claim) -> Question | None:
+def _question(one: Claim, other: Claim, by_meaning: bool) -> Question | None:
     """What to ask about two sentences, if they may give two values for one thing."""
     one, other = sorted((one, other), key=lambda claim: claim.text)  # whichever was written first
     ours, theirs = one.without(other), other.without(one)
@@ -113,18 +115,22 @@ def _question(one: Claim, other: Claim) -> Question | None:
             return None
         given = one.text[value[0].start : value[-1].end]
         reconciled = one.text, other.text[: rival[0].start] + given + other.text[rival[-1].end :]
-    if _have_one_subject(one, _rest(one, value), other, _rest(other, rival)):
+    ours, theirs = _rest(one, value), _rest(other, rival)
+    if _names_stranger(one, ours, other) or _names_stranger(other, theirs, one):
+        return None
+    if _share_words(one, ours, other, theirs) or (by_meaning and _are_close(said)):
         return Question(said, reconciled, figures)
     return None
 
 
-def _have_one_subject(one: Claim, ours: list[Term], other: Claim, theirs: list[Term]) -> bool:
-    """By the words that each has beside its value."""
-    if (
-        not (ours and theirs)
-        or _names_stranger(one, ours, other)
-        or _names_stranger(other, theirs, one)
-    ):
+def _are_close(sentences: tuple[str, str]) -> bool:
+    one, other = minilm().embed(sentences)
+    return bool(one @ other >= _CLOSE)
+
+
+def _share_words(one: Claim, ours: list[Term], other: Claim, theirs: list[Term]) -> bool:
+    """Of those that each has beside its value: enough, and the first of at least one."""
+    if not (ours and theirs):
         return False
     shared = [
         [t.stem in claim.words for t in rest] for rest, claim in ((ours, other), (theirs, one))
@@ -149,7 +155,9 @@ def _are_rivals(one: Term, other: Term) -> bool:
         return False
     if one.kind != NUMBER or one.unit == other.unit:
         return True
-    return not (one.unit and other.unit) and abs(len(one.stem) - len(other.stem)) <= 1
+    units = {one.unit, other.unit}
+    apart = units & {"span", "share"} or ("money" in units and None not in units)
+    return not apart and abs(len(one.stem) - len(other.stem)) <= 1
 
 
 def _value(claim: Claim, own: Sequence[Term], kinds: set[str]) -> list[Term]:
