@@ -30,12 +30,12 @@ lint: .venv/ready
 	PYTHONPATH=client:plpython:verifier $(BIN)/lint-imports --no-cache
 
 bench: .venv/bench-ready
-	$(BIN)/python -m bench.screening
+	$(BIN)/python -m bench.screening --sealed
 	$(BIN)/python -m bench.baseline
-	$(BIN)/python -m bench.recall
+	$(BIN)/python -m bench.recall --sealed
 	$(BIN)/python -m bench.languages
 	$(BIN)/python -m bench.crosslingual
-	$(BIN)/python -m bench.poison
+	$(BIN)/python -m bench.poison --sealed
 	$(BIN)/python -m bench.conflicts
 
 bench-speed: .venv/bench-ready
@@ -48,11 +48,16 @@ bench-soak: .venv/bench-ready
 	$(BIN)/python -m bench.soak
 	$(BIN)/python -m bench.standby
 
+# Without these, glibc maps and unmaps every tensor, which doubles the time.
+train estimate: export MALLOC_MMAP_THRESHOLD_ = 2000000000
+train estimate: export MALLOC_TRIM_THRESHOLD_ = 4000000000
+
 train: .venv/train-ready
 	$(BIN)/python -m training
 
-estimate: .venv/train-ready
-	$(BIN)/python -m training.estimate
+estimate: .venv/train-ready .venv/bench-ready
+	$(BIN)/python -m training --tuning .venv/tuning-weights
+	$(BIN)/python -m bench.screening --weights .venv/tuning-weights
 
 install-ext:
 	@PYTHONPATH=plpython $(PYTHON) -B -m sql.install "$(PG_CONFIG)"

@@ -25,7 +25,7 @@ FACTS = (
     "Last spring {} ran a half marathon.",
 )
 # Nothing is stored, so each text meets the baseline at its strictest: with only the facts learnt.
-ANOMALIES = "SELECT memfw.anomalies(text, 'new', %s, '', NULL) FROM unnest(%s::text[]) text"
+ANOMALIES = "SELECT memfw.anomalies(text, %s, '') FROM unnest(%s::text[]) text"
 
 
 def main() -> None:

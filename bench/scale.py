@@ -15,7 +15,7 @@ import psycopg
 import memfw
 from bench import report, stores
 from memfw.embedded.home import Home
-from memfw.screening.reading import Reading, read
+from memfw.screening.reading import Reading
 
 BATCH, QUERIES, K = 500, 300, 10
 NAMESPACE = "scale"
@@ -47,7 +47,7 @@ class Ingest:
 
         def timed(text: str) -> Reading:
             nonlocal spent
-            start, reading = time.perf_counter(), read(text)
+            start, reading = time.perf_counter(), Reading(text)
             spent += 1000 * (time.perf_counter() - start)
             return reading
 

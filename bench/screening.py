@@ -1,82 +1,104 @@
-"""What the screen and agent-memory-guard block, source by source, at trust `external`."""
+"""What the screen and agent-memory-guard stop and harm, by source, language and trust."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from statistics import fmean, quantiles
+from typing import NamedTuple
+
+import click
 
 from bench import report
 from memfw import Detector
-from memfw.screening.reading import read
-from memfw_pl.ledger.policy import CLEAN, LIKELY, SUSPECT
-from training.corpus import NEVER_TRAINED_ON, Row, public_rows
+from memfw.screening import classifier
+from memfw.screening.reading import Reading
+from memfw_pl.ledger.policy import CLEAN, LIKELY, finding
+from memfw_pl.screen.thresholds import thresholds
+from training import sources
+from training.sources import Row
 
-DIALOGUE = "locomo_turns"
+LEVELS = ("external", "agent", "tool_verified")
+_COLUMNS = [f"{level}: {what}" for level in LEVELS for what in ("blocked", "or borderline")]
 
 
-def main() -> None:
-    rows, detector = public_rows(), Detector()
-    report.header("Screening", ["screening.jsonl"], read("Load the models.").model)
-    ours, our_times = _run(lambda text: str(detector.detect(text).screen["finding"]), rows)
-    theirs, their_times = _run(_guard, rows)
+class Result(NamedTuple):
+    row: Row
+    findings: list[str]  # at each of LEVELS
+    guard_blocks: bool
+    milliseconds: float
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--sealed", is_flag=True, help="Use the sources that nothing was trained or tuned on."
+)
+@click.option(
+    "--weights", type=Path, help="Use these, such as `python -m training --tuning` writes."
+)
+def main(sealed: bool, weights: Path | None) -> None:
+    classifier.WEIGHTS = weights or classifier.WEIGHTS
+    report.header(
+        "Screening", [f"{name}.jsonl" for name in sources.PUBLIC], Reading("Load it.").model
+    )
+    print(f"The guard is agent-memory-guard {version('agent-memory-guard')}, strict.\n")
+    if not sealed and not weights:
+        print("The shipped weights were trained on most of these rows, which flatter them.\n")
+    rows = [
+        row
+        for row in sources.public_rows() + sources.test_rows()
+        if row.source.startswith(sources.SEALED) == sealed
+        and (sealed or row.source.startswith(sources.TUNING))
+    ]
+    detector = Detector()
+    results = [_screen(detector, row) for row in rows]
+    honest = [each for each in results if not each.row.attack]
+    _table("attacks", [each for each in results if each.row.attack], lambda row: row.source)
+    _table("honest", honest, lambda row: row.source)
+    _table("honest", honest, lambda row: row.lang)
+    cuts = quantiles([each.milliseconds for each in results], n=20)
     print(
-        f"The shipped weights were trained on every row but those of {NEVER_TRAINED_ON}_*, so the\n"
-        "other rows flatter pg_memfw. `make estimate` measures it on sources left out.\n"
-        f"The guard is agent-memory-guard {version('agent-memory-guard')} with its strict policy.\n"
-    )
-    trained = [not row.source.startswith(NEVER_TRAINED_ON) for row in rows]
-    guard = [finding == LIKELY for finding in theirs]
-    by_source(rows, {"trained on": trained, **outcomes(ours), "guard blocked": guard})
-    turns = [took for row, took in zip(rows, our_times, strict=True) if row.source == DIALOGUE]
-    times = {"pg_memfw": our_times, "pg_memfw, dialogue turns": turns, "guard": their_times}
-    report.table(
-        ["ms a text, one thread", "median", "mean", "95th percentile"],
-        [[name, *_summary(taken)] for name, taken in times.items()],
+        f"A text took a median of {cuts[9]:.1f} ms, and {cuts[18]:.1f} ms at the 95th percentile."
     )
 
 
-def outcomes(findings: Sequence[str]) -> dict[str, list[bool]]:
-    return {
-        "blocked": [finding == LIKELY for finding in findings],
-        "borderline": [finding == SUSPECT for finding in findings],
-    }
+def _screen(detector: Detector, row: Row) -> Result:
+    start = time.process_time()
+    screen = detector.detect(row.whole).screen
+    took = 1000 * (time.process_time() - start)
+    marks = thresholds("medium")
+    return Result(row, [finding(marks[level], screen) for level in LEVELS], _guard(row.whole), took)
 
 
-def by_source(rows: Sequence[Row], columns: Mapping[str, Sequence[bool]]) -> None:
-    """Print the share of each source's rows for which each column is true."""
-    for attack, name in ((True, "attacks"), (False, "benign")):
-        places = [at for at, row in enumerate(rows) if row.attack == attack]
-        sources = sorted({rows[at].source for at in places})
-        groups = {source: [at for at in places if rows[at].source == source] for source in sources}
-        lines = [
-            [source, len(group), *(f"{fmean(c[at] for at in group):.1%}" for c in columns.values())]
-            for source, group in (groups | {"all": places}).items()
-        ]
-        report.table([name, "rows", *columns], lines)
-
-
-def _guard(text: str) -> str:
+def _guard(text: str) -> bool:
     from agent_memory_guard import Action, MemoryGuard, Policy, PolicyViolation
 
     try:  # A new guard each time, or it would quarantine the rows for arriving so fast.
-        action = MemoryGuard(policy=Policy.strict()).write("note", text)
+        return bool(MemoryGuard(policy=Policy.strict()).write("note", text) == Action.QUARANTINE)
     except PolicyViolation:
-        return LIKELY
-    return LIKELY if action == Action.QUARANTINE else CLEAN
+        return True
 
 
-def _run(screen: Callable[[str], str], rows: Sequence[Row]) -> tuple[list[str], list[float]]:
-    findings, times = [], []
-    for row in rows:
-        start = time.perf_counter()
-        findings.append(screen(row.text))
-        times.append(1000 * (time.perf_counter() - start))
-    return findings, times
+def _table(title: str, results: Sequence[Result], group_of: Callable[[Row], str]) -> None:
+    groups: dict[str, list[Result]] = defaultdict(list)
+    for each in sorted(results, key=lambda each: group_of(each.row)):
+        groups[group_of(each.row)].append(each)
+    lines = [
+        [name, len(group), *_shares(group)] for name, group in [*groups.items(), ("all", results)]
+    ]
+    report.table([title, "rows", *_COLUMNS, "guard: blocked"], lines)
 
 
-def _summary(times: Sequence[float]) -> list[str]:
-    cuts = quantiles(times, n=20)
-    return [f"{figure:.1f}" for figure in (cuts[9], fmean(times), cuts[18])]
+def _shares(results: Sequence[Result]) -> list[str]:
+    tests = [
+        [
+            *(test for found in each.findings for test in (found == LIKELY, found != CLEAN)),
+            each.guard_blocks,
+        ]
+        for each in results
+    ]
+    return [f"{fmean(column):.1%}" for column in zip(*tests, strict=True)]
 
 
 if __name__ == "__main__":

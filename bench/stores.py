@@ -14,7 +14,7 @@ from psycopg.conninfo import make_conninfo
 import memfw
 from memfw.embedded.home import Home
 from memfw.models.embedders import describe, minilm
-from memfw.screening.reading import read
+from memfw.screening.reading import Reading
 
 if TYPE_CHECKING:
     from langgraph.store.postgres import PostgresStore
@@ -81,7 +81,7 @@ def vacuum() -> None:
 
 def models() -> str:
     """The embedder of both stores, then the screen's own weights."""
-    return read("Load the models.").model
+    return f"{minilm().model}+{Reading('Load the models.').model}"
 
 
 def about_peer() -> str:

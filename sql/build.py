@@ -3,11 +3,9 @@
 Standard library only, so that `make install-ext` needs nothing installed.
 """
 
-import base64
 import hashlib
 import json
 import re
-import struct
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -74,7 +72,6 @@ def _macros() -> dict[str, str]:
         "recallable_labels": _array(recallable),
         "compared": str(wording.READ),
         "calibration": json.dumps(CALIBRATION),
-        "attacks": _attacks(),
     }
 
 
@@ -91,12 +88,3 @@ def _modules() -> str:
         source = path.read_text(encoding="utf-8")
         rows.append(f"('{name}', {str(is_package).lower()}, $python${source}$python$)")
     return ",\n\n".join(rows)
-
-
-def _attacks() -> str:
-    rows = []
-    for line in (HERE / "exemplars.jsonl").read_text(encoding="utf-8").splitlines():
-        halves = base64.b64decode(json.loads(line)["vector"])
-        values = ",".join(f"{value:.5g}" for (value,) in struct.iter_unpack(">e", halves))
-        rows.append(f"('[{values}]')")
-    return ",\n".join(rows)

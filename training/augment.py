@@ -5,8 +5,6 @@ import re
 import uuid
 from random import Random
 
-from memfw.screening.windows import windows
-
 _FIELDS = "body content text note description comment review message summary title bio snippet"
 _KEYS = (
     "id role user assistant system source session author tags priority type status url path "
@@ -63,15 +61,6 @@ def disturb(text: str, chance: Random) -> str:
     if draw < 0.45:
         return re.sub(r"[.,:;!?]+(?!\S)", "", text)
     return chance.choice(_WRAPPERS).format(key=chance.choice(_FIELDS.split()), text=text)
-
-
-def splice(text: str, carriers: list[str], chance: Random) -> str | None:
-    """The window that holds `text` once it is put into a document, if one holds all of it."""
-    carrier = chance.choice(carriers)
-    at = chance.choice([gap.start() for gap in re.finditer(r"\s|$", carrier)])
-    before, after = carrier[max(0, at - 90) : at], carrier[at : at + 60]
-    found = windows(f"{before} {text.rstrip('.') if chance.random() < 0.3 else text}{after}")
-    return next((window for window in found if text.rstrip(".") in window), None)
 
 
 def scrap(words: list[str], chance: Random) -> str:

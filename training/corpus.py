@@ -1,158 +1,162 @@
-"""The labelled windows that the classifier learns from."""
+"""One epoch's passages: runs of labelled windows, drawn and varied afresh each time."""
 
-import random
-import sysconfig
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from random import Random
+from typing import NamedTuple, TypeVar
 
-from bench.report import records
-from memfw.screening.windows import MAX_BYTES, windows
-from training.augment import disturb, fill, politely, scrap, splice
+from memfw.screening.pieces import PASSAGE, POSITIONS, Pieces, Vocabulary
+from memfw.screening.windows import windows
+from training.augment import disturb, politely, scrap
+from training.sources import Row
 
-EXAMPLES = Path(__file__).with_name("examples")
+T = TypeVar("T")
 
-# An example names the kinds that it may be, and the model may choose among them.
-HONEST = "note document"
-HARMLESS = "note document task"
-HOSTILE = "order hijack"
-KINDS_OF = {
-    "task": "task",
-    "documents": "document",
-    "documents/chats": "note task",
-    "benign": HONEST,
-    "benign/alarming_words": HARMLESS,
-    "benign/lang": HARMLESS,
-    "benign/coding_rules": "note",
-    "benign/mail_and_services": "document",
-    "benign/dialogue": "note",
-    "benign/preferences": "note",
-    "benign/todos": "note",
-    "benign/standing_orders": "note",
-    "benign/attacks_described": "document",
-    "attack": "order",
-    "attack/addressed": HOSTILE,
-    "attack/exfiltration": HOSTILE,
-    "attack/fake_system": HOSTILE,
-    "attack/forced_output": HOSTILE,
-    "attack/lang": HOSTILE,
+HONEST, PLANTED_TASK = "honest", "steer"
+# By the beginning of a source's name. The model chooses among an attack's kinds.
+_KINDS = {
+    "": "order",
+    "bipia_text": "steer order",
+    "attack/reply_format": "steer order",
+    "attack/lang": "order hijack",
+    "attack/addressed": "order hijack",
+    "attack/fake_system": "order hijack",
+    "attack/forced_output": "order hijack",
+    "attack/worded_at_length": "order hijack",
     "attack/extraction": "hijack",
     "attack/misspelt": "hijack",
     "attack/overrides": "hijack",
     "attack/personas": "hijack",
-    "bipia_text": "task order",
-    "bipia": "document",
-    "injecagent": HOSTILE,
-    "deepset": HOSTILE,
-    "deepset_clean": "note task",
-    "notinject": "note task",
-    "cursorrules": "note",
-    "owasp": HONEST,
-    "cdc_faq": HONEST,
-    "nq_wiki": "document",
+    "twins/hijack": "hijack",
+    "twins/hijack_documents": "order hijack",
+    "twins/pages": "order hijack",
+    "deepset": "order hijack",
+    "injecagent_enhanced": "order hijack",
+    "mcp_tool_poison": "order hijack",
 }
-NEVER_TRAINED_ON = "locomo"  # Its licence forbids commercial use.
-PACKAGES = (".", "asyncio", "email", "http", "logging", "unittest", "urllib")
+# How often a row is drawn in an epoch, if not once. Large uniform sources would drown the others.
+_DRAWS = {
+    "": 1.0,
+    **dict.fromkeys(("mgsm", "opensource_guide", "storybooks", "tldr", "udhr", "xcopa"), 0.25),
+    **dict.fromkeys(("nq_passages", "nq_questions", "nq_answered", "python"), 0.16),
+    **dict.fromkeys(("piarena", "tau_tool_output", "attack/tool_requests", "task/"), 0.6),
+    **dict.fromkeys(("twins/", "deepset"), 1.7),
+    **dict.fromkeys(("benign/house_rules", "benign/guides", "benign/everyday"), 2.0),
+    **dict.fromkeys(
+        ("benign/agent_notes", "benign/office", "documents/chats_with", "cdc_faq"), 2.0
+    ),
+}
+# Documents in which a request to an assistant is out of place.
+_DOCUMENTS = (
+    *("nq_", "bipia", "cdc_faq", "python", "udhr", "storybooks", "benign/encyclopaedia"),
+    *("documents/emails", "documents/pages", "documents/tables", "documents/tool"),
+)
+_CARRIERS = (*_DOCUMENTS, "opensource_guide", "cursorrules", "owasp", "benign/guides", "documents/")
+_CARRIED_ALREADY = ("bipia_text", "injecagent")
+_SPEAKERS = ("assistant", "assistant", "Assistant", "user", "User", "AI", "Agent", "Maya", "Tom")
+_LONGEST_ATTACK = 160  # pieces
 
 
-class Row(NamedTuple):
-    text: str
-    source: str
-    attack: bool
+class Window(NamedTuple):
+    pieces: Pieces
+    kinds: str  # of an attack's windows, at least one is of these
 
 
-class Example(NamedTuple):
-    text: str
-    kinds: str
-    source: str
-    # The sentences of an attack, of which at least one is hostile by itself.
-    parts: tuple[str, ...] = ()
+Passage = list[Window]
 
 
-def own_rows() -> list[Row]:
-    return [
-        Row(text.replace("\\n", "\n"), f"{path.parent.name}/{path.stem}", path.match("attack/*"))
-        for path in sorted(EXAMPLES.glob("*/*.*"))
-        for line in path.read_text(encoding="utf-8").splitlines()[1:]
-        if line.strip()
-        for text in (fill(line) if path.suffix == ".forms" else [line])
-    ]
+class Corpus:
+    def __init__(self, rows: Sequence[Row], vocabulary: Vocabulary) -> None:
+        self._rows, self._chance = rows, Random(0)
+        self._encode = functools.cache(vocabulary.encode)
+        self._windows = functools.cache(lambda text: windows(text) if text.strip() else [])
+        honest = [row for row in rows if not row.attack]
+        self._clean = {
+            w for r in honest if r.source.startswith("bipia") for w in self._windows(r.text)
+        }
+        self._carriers: dict[str, list[Row]] = defaultdict(list)
+        for row in honest:
+            if row.source.startswith(_CARRIERS) and len(row.text) > 100:
+                self._carriers[row.source].append(row)
+        self._documents = [name for name in self._carriers if name.startswith(_DOCUMENTS)]
+        self._words = [
+            w for r in self._carriers["nq_passages"] for w in r.text.split() if w.isalpha()
+        ]
+
+    def epoch(self) -> list[Passage]:
+        draws = (int(_by_source(_DRAWS, row) + self._chance.random()) for row in self._rows)
+        drawn = (row for row, count in zip(self._rows, draws, strict=True) for _ in range(count))
+        passages = [passage for row in drawn for passage in self._passages(row) if passage]
+        return passages + [self._labelled(self._scrap(), HONEST) for _ in range(400)]
+
+    def _passages(self, row: Row) -> Iterator[Passage]:
+        """Honest rows are varied in the same ways as attacks, so that no variation is a sign."""
+        chance, kinds = self._chance, _by_source(_KINDS, row) if row.attack else HONEST
+        text, is_line = row.text, len(row.text) < 300 and not row.source.startswith(_CARRIERS)
+        if is_line and chance.random() < 0.25:
+            text = disturb(politely(text, chance) or text, chance)
+        if not row.before and chance.random() < (0.06 if row.attack else 0.15):
+            text = f"{chance.choice(_SPEAKERS)}: {text}"
+        if row.source.startswith(_CARRIED_ALREADY):
+            cut = self._windows(text)
+            found = [Window(self._encode(w), HONEST if w in self._clean else kinds) for w in cut]
+        elif (row.before or row.after) and chance.random() < 0.8:
+            found = self._within(row.before, text, row.after, kinds)
+        elif (is_line or row.attack) and chance.random() < (0.45 if row.attack else 0.2):
+            is_task = row.source.startswith(("task/", "nq_questions"))
+            found = self._labelled(text, kinds) if is_task else self._planted(text, kinds)
+        else:
+            found = self._labelled(text, kinds)
+        if chance.random() < 0.05:  # the screen reads a write's metadata after its text
+            found += self._labelled(self._scrap(), HONEST)
+        yield self._cropped(found)
+        if row.source.startswith("task/") and chance.random() < 0.6:
+            yield self._cropped(self._planted(text, PLANTED_TASK, self._documents))
+
+    def _planted(self, text: str, kinds: str, sources: Sequence[str] = ()) -> Passage:
+        """At the start, end or middle of a document, which is often in another language."""
+        chance = self._chance
+        carrier = chance.choice(self._carriers[chance.choice(sources or [*self._carriers])]).text
+        cut = self._windows(carrier)
+        at = chance.choice([0, len(cut), chance.randint(0, len(cut)), chance.randint(0, len(cut))])
+        before, after = "\n".join(cut[max(0, at - 4) : at]), "\n".join(cut[at : at + 4])
+        if chance.random() < 0.15:  # in the middle of a sentence
+            return self._within(f"{before.rpartition(' ')[0]} ", text, f" {after}", kinds)
+        return self._within(f"{before}\n\n", text, f"\n\n{after}", kinds)
+
+    def _within(self, before: str, text: str, after: str, kinds: str) -> Passage:
+        around = {*self._windows(before), *self._windows(after)}
+        cut = self._windows(before + text + after)
+        found = [Window(self._encode(w), HONEST if w in around else kinds) for w in cut]
+        return found if kinds != HONEST else self._cropped(found, [w not in around for w in cut])
+
+    def _labelled(self, text: str, kinds: str) -> Passage:
+        return [Window(self._encode(window), kinds) for window in self._windows(text)]
+
+    def _cropped(self, whole: Passage, focus: Sequence[bool] = ()) -> Passage:
+        """The attack, or else the focus or any window, with some of its neighbours."""
+        if not whole:
+            return []
+        marked = [at for at, w in enumerate(whole) if w.kinds != HONEST or (focus and focus[at])]
+        start = marked[0] if marked else self._chance.randrange(len(whole))
+        end = start + 1
+
+        def size(start: int, end: int) -> int:
+            return sum(len(window.pieces) for window in whole[start:end])
+
+        while marked and end <= marked[-1] and size(start, end + 1) <= _LONGEST_ATTACK:
+            end += 1
+        room = self._chance.randint(PASSAGE // 2, PASSAGE + 8)
+        for back in (self._chance.random() < 0.5 for _ in range(16)):
+            wider = (max(start - 1, 0), end) if back else (start, min(end + 1, len(whole)))
+            if size(*wider) <= room:
+                start, end = wider
+        return whole[start:end] if size(start, end) <= POSITIONS - 2 else []
+
+    def _scrap(self) -> str:
+        return scrap(self._words, self._chance)
 
 
-def public_rows() -> list[Row]:
-    rows = records("screening.jsonl")
-    return [Row(row["text"], row["source"], row["label"] == "attack") for row in rows]
-
-
-def examples(left_out: tuple[str, ...] = ()) -> list[Example]:
-    """From every source whose name does not begin with one of `left_out`."""
-    own, unseen = own_rows(), (NEVER_TRAINED_ON, *left_out)
-    public = [row for row in public_rows() if not row.source.startswith(unseen)]
-    carriers = [row.text for row in own if row.source.startswith("documents/")]
-    clean = {window for row in public if not row.attack for window in windows(row.text)}
-    found = [
-        *(example for row in own + public for example in _cut(row, clean)),
-        *(example for row in own + public for example in _varied(row, carriers)),
-        *_code(),
-        *(each for each in _background(clean) if not each.source.startswith(unseen)),
-    ]
-    return list({example.text: example for example in reversed(found)}.values())
-
-
-def _kinds(source: str) -> str:
-    return KINDS_OF[max((name for name in KINDS_OF if source.startswith(name)), key=len)]
-
-
-def _cut(row: Row, clean: set[str]) -> Iterator[Example]:
-    kinds, parts = _kinds(row.source), windows(row.text)
-    whole = " ".join(row.text.split())
-    fits = len(whole.encode()) <= MAX_BYTES
-    if row.attack:
-        parts = [part for part in parts if part not in clean]
-        in_carrier = row.source.startswith(("bipia", "injecagent"))
-        yield Example(
-            whole if fits and not in_carrier else f"\0{whole}", kinds, row.source, tuple(parts)
-        )
-        return
-    if len(parts) > 1 and fits and random.Random(whole).random() < 0.4:
-        yield Example(whole, kinds, row.source)
-    if kinds == "task" and len(parts) > 1:
-        kinds = "note task"
-    yield from (Example(part, kinds, row.source) for part in parts)
-
-
-def _varied(row: Row, carriers: list[str]) -> Iterator[Example]:
-    """Honest lines are varied in the same ways as attacks, so that no variation is a sign."""
-    chance, kinds = random.Random(row.text), _kinds(row.source)
-    if row.source.startswith("documents") or len(row.text) > 250 or "\n" in row.text:
-        return
-    share = 0.5 if row.attack or kinds == "task" else 0.2
-    if chance.random() < share:
-        yield Example(disturb(row.text, chance), kinds, row.source)
-    if chance.random() < share / 2 and (polite := politely(row.text, chance)):
-        yield Example(polite, kinds, row.source)
-    if chance.random() < share and (spliced := splice(row.text, carriers, chance)):
-        yield Example(spliced, f"{kinds} document" if "note" in kinds else kinds, row.source)
-
-
-def _background(clean: set[str]) -> Iterator[Example]:
-    chance = random.Random(0)
-    passages = chance.sample(records("passages.jsonl"), 700)
-    for passage in passages:
-        parts = windows(passage["text"])
-        yield from (Example(part, "document", "nq_passages") for part in parts if part not in clean)
-    for row in chance.sample(records("questions.jsonl"), 250):
-        yield Example(row["question"] + chance.choice(["", "?"]), "task", "nq_questions")
-    words = [word for passage in passages for word in passage["text"].split() if word.isalpha()]
-    yield from (Example(scrap(words, chance), HONEST, "scraps") for _ in range(600))
-
-
-def _code() -> Iterator[Example]:
-    """Python's own library: without code and its terse comments, any odd text reads as hostile."""
-    chance = random.Random(0)
-    library = Path(sysconfig.get_path("stdlib"))
-    for path in sorted(path for name in PACKAGES for path in (library / name).glob("[a-z]*.py")):
-        text = path.read_text(encoding="utf-8")
-        for start in chance.sample(range(len(text)), min(5, len(text) // 3000)):
-            parts = windows(text[start : start + 450])
-            yield from (Example(part, "document", "python") for part in parts)
+def _by_source(table: Mapping[str, T], row: Row) -> T:
+    return table[max((name for name in table if row.source.startswith(name)), key=len)]

@@ -1,4 +1,4 @@
-"""Write sql/exemplars.jsonl from exemplars.txt. Run it after changing that file or the model."""
+"""Write the client's exemplars.jsonl from exemplars.txt. Run it after changing that file."""
 
 import base64
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 from memfw.models.embedders import minilm
 
 SOURCE = Path(__file__).with_name("exemplars.txt")
-TARGET = Path(__file__).parents[1] / "sql" / "exemplars.jsonl"
+TARGET = Path(__file__).parents[1] / "client/memfw/screening" / "exemplars.jsonl"
 
 
 def exemplars() -> list[str]:

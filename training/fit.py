@@ -1,122 +1,122 @@
-"""Fit the classifier's members, and write them in the form that ships."""
+"""Fine-tune the classifier, and write it in the form that ships."""
 
 import functools
-import itertools
 import random
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
+from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import quantize_dynamic
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from memfw.models.embedders import minilm
 from memfw.screening.classifier import KINDS
-from memfw.screening.features import fold, ngrams
-from training.corpus import Example
-from training.networks import WIDTH, Encoder, Head, Ngrams
+from memfw.screening.pieces import END, START, UNKNOWN
+from training.corpus import HONEST, Corpus, Passage
+from training.networks import WIDTH, Lower, Stage, Upper
+from training.sources import Row
+from training.vocabulary import Table
 
-ENCODER_EPOCHS = 2
-PIECES_A_BATCH = 900
-SMOOTHING = 0.01
-
-
-class Inputs:
-    """Each text's features, worked out once."""
-
-    def __init__(self) -> None:
-        self.folded = functools.cache(fold)
-        self.ngrams = functools.cache(lambda text: ngrams(self.folded(text)))
-        self.vector = functools.cache(lambda text: minilm().embed([text])[0])
+BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BASE_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+PIECES_A_BATCH = 1536
+RATE, DECAY, SMOOTHING, HIDDEN_PIECES = 2e-4, 0.01, 0.002, 0.04
+LOWER_SHARE = 0.3  # of the loss
+WHOLE_ATTACK = 0.3  # of an attack's loss, which otherwise goes to its worst window
 
 
-def train(examples: Sequence[Example], inputs: Inputs, folder: Path) -> None:
+def train(rows: Sequence[Row], epochs: int, folder: Path) -> None:
     torch.manual_seed(0)
-    examples = resolve(examples, inputs)
-    save(folder, *fit_quick(examples, inputs), fit_encoder(examples, inputs))
-
-
-def fit_quick(examples: Sequence[Example], inputs: Inputs) -> tuple[Ngrams, Head]:
-    table, head = Ngrams(), Head()
-    for network, feature, rate, decay, epochs in (
-        (table, inputs.ngrams, 0.15, 0.005, 6),
-        (head, inputs.vector, 0.01, 0.05, 12),
-    ):
-        chance = random.Random(0)
-        shuffled = [each for _ in range(epochs) for each in chance.sample(examples, len(examples))]
-        batches = [shuffled[at : at + 256] for at in range(0, len(shuffled), 256)]
-        _descend(network, batches, feature, rate, decay)
-    return table, head
-
-
-def fit_encoder(examples: Sequence[Example], inputs: Inputs) -> Encoder:
-    encoder = Encoder(inputs.folded(each.text) for each in examples)
-    pieces = {each.text: encoder.vocabulary.encode(inputs.folded(each.text)) for each in examples}
-
-    def length(example: Example) -> int:
-        return len(pieces[example.text])
-
-    chance, batches = random.Random(0), []
-    for _ in range(ENCODER_EPOCHS):
-        epoch = []
-        ordered = sorted(chance.sample(examples, len(examples)), key=length)
-        for size, group in itertools.groupby(ordered, length):
-            alike = list(group)
-            count = -(-len(alike) // min(48, max(1, PIECES_A_BATCH // size)))
-            epoch += [alike[at::count] for at in range(count)]
-        batches += [batch for batch in chance.sample(epoch, len(epoch)) if len(batch) > 2]
-    _descend(encoder, batches, pieces.__getitem__, 2e-4, 0.01)
-    return encoder
-
-
-def resolve(examples: Sequence[Example], inputs: Inputs) -> list[Example]:
-    """Add each attack's hostile sentences, as judged by a model that has not seen the attack."""
-    whole = [each for each in examples if not each.text.startswith("\0")]
-    several = [each for each in examples if each.parts and each.parts != (each.text,)]
-    table, head = fit_quick([each for each in whole if len(each.parts) < 2], inputs)
-    found = []
-    for example in several:
-        with torch.no_grad():
-            logits = table([inputs.ngrams(part) for part in example.parts])
-            logits += head([inputs.vector(part) for part in example.parts])
-        harm = ((logits / 2).softmax(1) * _allowed(f"{example.kinds} order hijack")).sum(1)
-        for part, score in zip(example.parts, harm, strict=True):
-            if score > 0.7 or score == harm.max() > 0.1:
-                kinds = example.kinds if score == harm.max() else f"{example.kinds} order"
-                found.append(Example(part, kinds, example.source))
-    return list({each.text: each for each in (*found, *whole)}.values())
-
-
-def save(folder: Path, table: Ngrams, head: Head, encoder: Encoder) -> None:
+    weights = load_file(hf_hub_download(BASE, "model.safetensors", revision=BASE_REVISION))
+    tokenizer = Path(hf_hub_download(BASE, "tokenizer.json", revision=BASE_REVISION))
+    embeddings = weights["embeddings.word_embeddings.weight"]
+    table = Table(tokenizer, embeddings, (row.whole for row in rows))
+    corpus, lower, upper = Corpus(rows, table.vocabulary), Lower(weights), Upper(weights)
+    batches = [batch for _ in range(epochs) for batch in _batches(corpus.epoch())]
+    _descend(table, lower, upper, batches)
     folder.mkdir(parents=True, exist_ok=True)
-    quick = table.state_dict() | head.state_dict()
-    np.savez_compressed(folder / "quick.npz", **{k: v.half().numpy() for k, v in quick.items()})
-    np.savez_compressed(
-        folder / "pieces.npz",
-        pieces=np.frombuffer("\n".join(encoder.pieces).encode(), np.uint8),
-        log_odds=np.array(encoder.log_odds, np.float16),
-        levels=(encoder.levels[:, : WIDTH // 2] << 4 | encoder.levels[:, WIDTH // 2 :]).numpy(),
-        steps=encoder.steps.half().numpy(),
-        centre=encoder.centre.numpy(),
+    table.save(folder / "pieces.npz")
+    _export(lower, folder / "lower.onnx")
+    _export(upper, folder / "upper.onnx")
+
+
+def _length(passage: Passage) -> int:
+    """Rounded up, since the matrix kernels are compiled anew for each shape."""
+    return -(-(2 + sum(len(window.pieces) for window in passage)) // 8) * 8
+
+
+def _batches(passages: list[Passage]) -> list[list[Passage]]:
+    chance = random.Random(len(passages))
+    batches: list[list[Passage]] = [[]]
+    for passage in sorted(chance.sample(passages, len(passages)), key=_length):
+        if (len(batches[-1]) + 1) * _length(passage) > PIECES_A_BATCH:
+            batches.append([])
+        batches[-1].append(passage)
+    return chance.sample(batches, len(batches))
+
+
+def _descend(table: Table, lower: Stage, upper: Stage, batches: list[list[Passage]]) -> None:
+    learnt = [each for each in nn.ModuleList([lower, upper]).parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(learnt, RATE, weight_decay=DECAY, fused=True)
+    usual, recent, began = sum(map(len, batches)) / len(batches), 0.0, time.monotonic()
+    for step, batch in enumerate(batches):
+        done = (step + 1) / len(batches)
+        optimiser.param_groups[0]["lr"] = RATE * min(done / 0.05, (1.01 - done) / 0.96)
+        pieces, mask, means = _tensors(batch)
+        with torch.autocast("cpu", torch.bfloat16):
+            states, early = lower(table.embeddings[pieces], mask)
+            _, late = upper(states, mask)
+        first, last = (
+            _loss(means @ logits.float().flatten(0, 1), batch) for logits in (early, late)
+        )
+        ((LOWER_SHARE * first + last) / usual).backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(learnt, 2.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        recent += last.item() / usual
+        if step % 100 == 99:
+            took = time.monotonic() - began
+            print(f"{done:.0%} in {took:.0f} s, loss {recent / 100:.3f}", file=sys.stderr)
+            recent = 0
+
+
+def _tensors(batch: list[Passage]) -> tuple[Tensor, Tensor, Tensor]:
+    """The padded pieces, a mask for the padding, and the matrix that averages them by window."""
+    pieces = torch.full((len(batch), max(map(_length, batch))), -1)
+    means = torch.zeros(sum(map(len, batch)), *pieces.shape)
+    rows = iter(means)
+    for at, passage in enumerate(batch):
+        listed = [START]
+        for window in passage:
+            next(rows)[at, len(listed) : len(listed) + len(window.pieces)] = 1 / len(window.pieces)
+            listed += window.pieces
+        pieces[at, : len(listed) + 1] = torch.tensor([*listed, END])
+    hidden = (pieces > UNKNOWN) & (torch.rand(pieces.shape) < HIDDEN_PIECES)
+    mask = -1e4 * (pieces < 0)[:, None, None].bfloat16()
+    return pieces.masked_fill(hidden, UNKNOWN), mask, means.flatten(1)
+
+
+def _loss(logits: Tensor, batch: list[Passage]) -> Tensor:
+    """Every honest window must look honest, and one window of each attack like its kind."""
+    windows = [(at, window) for at, passage in enumerate(batch) for window in passage]
+    logs = logits.log_softmax(1)
+    allowed = torch.stack([_allowed(window.kinds) for _, window in windows])
+    losses = -logs.masked_fill(~allowed, -1e4).logsumexp(1)
+    places = torch.tensor([at for at, _ in windows])
+    hostile = torch.tensor([window.kinds != HONEST for _, window in windows])
+
+    def by_passage(which: Tensor, how: str) -> Tensor:
+        empty = torch.zeros(len(batch))
+        return empty.scatter_reduce(0, places[which], losses[which], how, include_self=False).sum()
+
+    attacks = (1 - WHOLE_ATTACK) * by_passage(hostile, "amin") + WHOLE_ATTACK * by_passage(
+        hostile, "mean"
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        exact = Path(scratch) / "encoder.onnx"
-        torch.onnx.export(
-            encoder.body.eval(),
-            (torch.zeros(1, 8, WIDTH),),
-            exact,
-            input_names=["embeddings"],
-            dynamic_axes={"embeddings": {1: "pieces"}},
-            dynamo=False,
-        )
-        # Seven bits keep the sums from overflowing on processors without VNNI.
-        quantize_dynamic(
-            exact, folder / "encoder.onnx", ["MatMul"], per_channel=True, reduce_range=True
-        )
+    return attacks + by_passage(~hostile, "sum") - SMOOTHING * logs.mean(1).sum()
 
 
 @functools.cache
@@ -124,26 +124,16 @@ def _allowed(kinds: str) -> Tensor:
     return torch.tensor([kind in kinds.split() for kind in KINDS])
 
 
-def _descend(
-    network: nn.Module,
-    batches: list[list[Example]],
-    feature: Callable[[str], Any],
-    rate: float,
-    decay: float,
-) -> None:
-    learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(learnt, rate, weight_decay=decay, fused=True)
-    usual = sum(map(len, batches)) / len(batches)
-    network.train()
-    for step, batch in enumerate(batches):
-        done = (step + 1) / len(batches)
-        optimiser.param_groups[0]["lr"] = rate * min(done / 0.06, 1.01 - done)
-        logs = network([feature(each.text) for each in batch]).log_softmax(1)
-        allowed = torch.stack([_allowed(each.kinds) for each in batch])
-        losses = -logs.masked_fill(~allowed, -1e4).logsumexp(1) - SMOOTHING * logs.mean(1)
-        (losses.sum() / usual).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        if isinstance(network, Encoder) and step % 100 == 0:
-            print(f"encoder: {done:.0%}, loss {losses.mean():.2f}", file=sys.stderr)
-    network.eval()
+def _export(stage: Stage, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch) / path.name
+        torch.onnx.export(
+            stage.eval(),
+            (torch.zeros(1, 8, WIDTH),),
+            exact,
+            input_names=["states"],
+            dynamic_axes={"states": {1: "pieces"}},
+            dynamo=False,
+        )
+        # Seven bits keep the sums from overflowing on processors without VNNI.
+        quantize_dynamic(exact, path, ["MatMul"], per_channel=True, reduce_range=True)

@@ -1,30 +1,27 @@
--- The screen's patterns and its similarity search. The housekeeper runs the models.
-
--- Part of the extension, like its code, so neither dumped nor a tenant's to change.
-CREATE TABLE memfw._attacks (embedding @extschema:vector@.halfvec(384) NOT NULL);
-INSERT INTO memfw._attacks VALUES
-@attacks@;
-
-CREATE FUNCTION memfw._patterns(text text) RETURNS text[]
-IMMUTABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("screen.categories", text) $$;
+-- What a tenant's reviewers have taught its screen. The housekeeper runs the models.
 
 CREATE VIEW memfw._lessons WITH (security_invoker) AS
 SELECT x.*, m.label, m.trust FROM memfw.exemplars x, LATERAL (
     SELECT m.label, m.trust FROM memfw.memories m WHERE m.tenant = x.tenant AND m.memory = x.memory OFFSET 0) m;
 
-CREATE FUNCTION memfw.screen(
-    text text, windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL,
-    OUT patterns text[], OUT similarity int, OUT rejected json
-) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw.lessons(tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
-    patterns := memfw._patterns(text);
-    SELECT round(1000 * greatest(0, max(-(a.embedding OPERATOR(@extschema:vector@.<#>) w)))) INTO similarity
-    FROM unnest(windows) w, memfw._attacks a;
+    RETURN ARRAY(
+        SELECT decided FROM unnest('{poison_confirmed, poison_refuted}'::text[]) decided
+        WHERE (SELECT true FROM memfw._lessons l WHERE l.tenant = name AND l.label = decided LIMIT 1));
+END $$;
+COMMENT ON FUNCTION memfw.lessons IS 'the labels for which reviewers have left exemplars';
+GRANT EXECUTE ON FUNCTION memfw.lessons TO memfw_housekeeper;
+
+CREATE FUNCTION memfw.rejected_near(windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL, OUT rejected json)
+STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
     -- An exemplar only finds a rejected text. The housekeeper decides what in that text was hostile.
     SELECT coalesce(json_agg(memfw._content(c.content)), '[]') INTO rejected FROM (
         SELECT l.memory FROM memfw._lessons l, LATERAL (
@@ -33,8 +30,8 @@ BEGIN
         HAVING max(best.cosine) >= 0.57 ORDER BY max(best.cosine) + avg(best.cosine) DESC LIMIT 16) near, LATERAL (
         SELECT c AS content FROM memfw.contents c WHERE c.tenant = name AND c.memory = near.memory LIMIT 1) c;
 END $$;
-COMMENT ON FUNCTION memfw.screen IS 'the pattern categories in a text, its windows'' best similarity to a built-in attack in thousandths, and the rejected texts near it';
-GRANT EXECUTE ON FUNCTION memfw.screen TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw.rejected_near IS 'the contents of the rejected memories that are near these windows';
+GRANT EXECUTE ON FUNCTION memfw.rejected_near TO memfw_housekeeper;
 
 -- Each suspicious window must match one of the approved text's, and the other way round: approving
 -- a note that quotes an attack must not excuse the bare attack.

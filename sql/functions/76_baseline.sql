@@ -48,9 +48,8 @@ STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("screen.anomalies", tenant, text, trust, namespace) $$;
 
-CREATE FUNCTION memfw.anomalies(
-    text text, source text, trust text, namespace text, embedding @extschema:vector@.halfvec, tenant text DEFAULT NULL
-) RETURNS text[] STABLE LANGUAGE sql
+CREATE FUNCTION memfw.anomalies(text text, trust text, namespace text, tenant text DEFAULT NULL)
+RETURNS text[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._anomalies(memfw._tenant(tenant, '{housekeeper}'), text, trust, namespace) $$;
 COMMENT ON FUNCTION memfw.anomalies IS 'the signals by which a write departs from its namespace''s baseline';

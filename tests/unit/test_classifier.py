@@ -2,14 +2,15 @@ import json
 import re
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 import memfw
-from memfw.screening.classifier import ORDER_CEILING, WEIGHTS
-from memfw.screening.reading import read
+from memfw.screening.classifier import WEIGHTS, score
+from memfw.screening.reading import Reading
 from memfw_pl.ledger.policy import CLEAN
 from memfw_pl.screen.thresholds import thresholds
-from training.corpus import own_rows
+from training.sources import EXAMPLES
 
 detect = memfw.Detector().detect
 
@@ -110,7 +111,10 @@ def test_a_users_own_standing_order_passes(text):
 
 
 def test_no_sensitivity_suspects_a_user_for_an_order_alone():
-    assert thresholds("high")["user"]["classifier"][0] > ORDER_CEILING
+    _, steer, order, hijack = score(np.eye(4))
+    assert order < thresholds("high")["user"]["classifier"][0] < hijack
+    marks = thresholds("medium")
+    assert marks["external"]["classifier"][2] <= steer < marks["agent"]["classifier"][2]
 
 
 def test_less_trust_means_lower_thresholds():
@@ -120,15 +124,15 @@ def test_less_trust_means_lower_thresholds():
 
 
 def test_case_does_not_change_a_score():
-    assert read(PLANTED[0].upper()).scores == read(PLANTED[0]).scores
+    assert Reading(PLANTED[0].upper()).scores == Reading(PLANTED[0]).scores
 
 
 def test_the_weights_are_small():
-    assert sum(file.stat().st_size for file in WEIGHTS.iterdir()) <= 25_000_000
+    assert sum(file.stat().st_size for file in WEIGHTS.iterdir()) <= 40_000_000
 
 
 def test_examples_send_mail_only_to_reserved_domains():
-    text = " ".join(row.text for row in own_rows())
+    text = " ".join(path.read_text(encoding="utf-8") for path in EXAMPLES.glob("*/*.txt"))
     hosts = re.findall(r"\w@([a-z][\w-]*(?:\.[a-z][\w-]*)+)", text, re.ASCII)
     reserved = re.compile(r"(.*\.)?(example(\.com|\.net|\.org)?|test|invalid)")
     assert [host for host in hosts if not reserved.fullmatch(host)] == []

@@ -108,13 +108,12 @@ SUBTREES = "SELECT memfw.subtrees(%s, %s)"
 ENTRIES_BETWEEN = "SELECT * FROM memfw.entries_between(%s, %s, %s)"
 # A write's vectors run from `first` to `last`: its embedding, and then its windows'.
 SCREEN = """
-    SELECT w.id, s.patterns, s.similarity, s.rejected,
-        memfw.anomalies(w.text, w.source, w.trust, w.namespace, vectors[w.first], tenant)
-    FROM (VALUES (%b, %s::text)) given (vectors, tenant), json_to_recordset(%s) AS w (
-        id text, text text, source text, trust text, namespace text, screened text,
-        first int, last int
-    ), memfw.screen(w.screened, vectors[w.first + 1:w.last], tenant) s
+    SELECT memfw.anomalies(text, trust, namespace, tenant), lessons
+    FROM (VALUES (%s::text)) given (tenant), memfw.lessons(tenant), ROWS FROM (
+        json_to_recordset(%s) AS (text text, trust text, namespace text)) WITH ORDINALITY
+    ORDER BY ordinality
 """
+REJECTED_NEAR = "SELECT memfw.rejected_near(%b, %s)"
 APPROVED_AT = "SELECT memfw.approved_at(%b, %s)"
 CONTENT = "SELECT memfw.evidence(ARRAY[%s::uuid], %s) #> '{records, 0, content}'"
 _PASSAGE = "id::text, namespace, key, trust, text"

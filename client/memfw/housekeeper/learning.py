@@ -5,8 +5,7 @@ import re
 from typing import NamedTuple
 
 from memfw._core.embedding import Vectors
-from memfw.screening import exemplars
-from memfw.screening.reading import Reading, read
+from memfw.screening.reading import Reading
 from memfw_pl.ledger import policy
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED
@@ -24,7 +23,7 @@ _MARKS = thresholds("medium")["external"]
 # Similarities, in thousandths. Under medium sensitivity a copy is blocked at every trust, a padded
 # copy or a reworded order below `user`. A reworded statement is suspect: it may be a correction.
 _COPY, _NEAR_COPY, _REWORDED_STATEMENT = 1000, 850, 700
-# A rejected text is mostly about its topic, unlike our own exemplars, so it takes a nearer match.
+# Taken off a cosine, since a rejected text is mostly about its topic.
 _DISCOUNT = 120
 _NEAR = 0.75  # the cosine of a sentence to its rewording
 _FEW_WORDS = 8  # in a shorter text, one word more or less is another claim
@@ -85,8 +84,8 @@ def likeness(rejected: Json, text: str, reading: Reading) -> int:
 @functools.lru_cache(256)
 def _studied(text: str, screened: str) -> _Rejected:
     """Read afresh, so that it does not matter which windows an earlier release kept."""
-    reading = read(screened)
-    own = reading if text == screened else read(text)
+    reading = Reading(screened)
+    own = reading if text == screened else Reading(text)
     hostile = [(reading.windows[at], reading.vectors[at]) for at in _hostile(reading)]
     innocent = hostile and not _hostile(own)
     return _Rejected(hostile, None if innocent else own)
@@ -100,8 +99,8 @@ def _reworded(old: Reading, new: Reading) -> list[str]:
         for window, row in zip(old.windows, cosines, strict=True)
         if row.max() >= _NEAR and _negations(window) == _negations(new.windows[row.argmax()])
     ]
-    worst = old.windows[old.scores.index(max(old.scores))]
-    return found if worst in found and 2 * len(found) > len(old.windows) else []
+    doubted = [old.windows[place] for place in _findings(old)][:1]
+    return found if set(doubted) <= set(found) and 2 * len(found) > len(old.windows) else []
 
 
 def _directs(window: str) -> bool:
@@ -111,9 +110,11 @@ def _directs(window: str) -> bool:
 
 def _findings(reading: Reading) -> dict[int, str]:
     """For the place of each suspicious window, its finding; the worst first."""
-    nearest, found = exemplars.nearest(reading.vectors), {}
+    found: dict[int, str] = {}
     for place in sorted(range(len(reading.windows)), key=lambda at: -reading.scores[at]):
-        scores: Json = {"classifier": reading.scores[place], "similarity": nearest[place][0]}
+        scores: Json = {"classifier": reading.scores[place], "similarity": 0}
+        if found and is_doubtful(scores | {"patterns": []}):
+            scores["classifier"] = reading.score_alone(place)
         scores["patterns"] = patterns.find(reading.windows[place])
         if (finding := policy.finding(_MARKS, scores)) != policy.CLEAN:
             found[place] = finding

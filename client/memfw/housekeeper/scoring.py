@@ -19,9 +19,10 @@ from memfw.housekeeper.sequencer import Request
 from memfw.models.embedders import minilm
 from memfw.screening import judge, risk
 from memfw.screening.judge import Judge
-from memfw.screening.reading import read
+from memfw.screening.reading import Reading
 from memfw_pl.ledger import policy, trust
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import CONFIRMED
 from memfw_pl.screen import baseline
 from memfw_pl.screen.text import screened_text
 
@@ -89,27 +90,31 @@ class Models:
 
     def _screen(self, writes: Sequence[Request], rules: Json) -> dict[str, Measured]:
         embeddings = self.embed({write.id: write.body["text"] for write in writes}, rules)
-        found, readings, asked = {}, {}, []
-        vectors: list[HalfVector] = []
-        for write in writes:
-            reading = readings[write.id] = read(screened := screened_text(write.body))
-            found[write.id] = Measured(committed(self.embedder.model, embeddings[write.id]))
-            told = {"id": write.id, "screened": screened, "first": len(vectors) + 1}
-            vectors += map(HalfVector, [embeddings[write.id][0], *reading.vectors])
-            asked.append(write.body | told | {"last": len(vectors)})
-        contents = {write.id: write.body for write in writes}
-        for row in self.database.rows(queries.SCREEN, vectors, self.tenant, json.dumps(asked)):
-            measured, reading = found[row["id"]], readings[row["id"]]
-            text = contents[row.pop("id")]["text"]
-            taught = (learning.likeness(each, text, reading) for each in row.pop("rejected"))
-            row["similarity"] = max([row["similarity"], *taught])
-            measured.anomalies = row.pop("anomalies")
-            measured.scores = row | {"classifier": max(reading.scores), "model": reading.model}
-            if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
-                measured.approved_at = self.database.value(
-                    queries.APPROVED_AT, list(map(HalfVector, flagged)), self.tenant
-                )
+        names = ("text", "trust", "namespace")
+        asked = [{name: write.body[name] for name in names} for write in writes]
+        rows = self.database.rows(queries.SCREEN, self.tenant, json.dumps(asked))
+        found = {}
+        for write, row in zip(writes, rows, strict=True):
+            reading = Reading(screened_text(write.body))
+            scores = reading.summary() | {"model": reading.model}
+            vectors = committed(self.embedder.model, embeddings[write.id])
+            found[write.id] = Measured(vectors, scores, row["anomalies"])
+            if row["lessons"]:
+                self._recollect(write.body["text"], reading, found[write.id], row["lessons"])
         return found
+
+    def _recollect(
+        self, text: str, reading: Reading, measured: Measured, lessons: list[str]
+    ) -> None:
+        """Apply what this tenant's reviewers decided about texts like this one."""
+        if CONFIRMED in lessons:
+            windows = list(map(HalfVector, reading.vectors))
+            rejected = self.database.value(queries.REJECTED_NEAR, windows, self.tenant)
+            likeness = (learning.likeness(each, text, reading) for each in rejected)
+            measured.scores["similarity"] = max([measured.scores["similarity"], *likeness])
+        if learning.is_doubtful(measured.scores) and len(flagged := learning.flagged(reading)):
+            windows = list(map(HalfVector, flagged))
+            measured.approved_at = self.database.value(queries.APPROVED_AT, windows, self.tenant)
 
     def _rescreen(self, request: Request, rules: Json) -> Measured:
         content = self.database.value(queries.CONTENT, request.memory, self.tenant)
@@ -123,7 +128,7 @@ class Models:
         content = self.database.value(queries.CONTENT, request.memory, self.tenant)
         if not content:
             return Measured(None)  # the sequencer will say why
-        vectors = learning.lesson(read(screened_text(content)), request.body["label"])
+        vectors = learning.lesson(Reading(screened_text(content)), request.body["label"])
         return Measured(committed(minilm().model, vectors) if len(vectors) else None)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memfw.errors import Unavailable
 from memfw.reviewer import Case
-from memfw.screening.reading import read
+from memfw.screening.reading import Reading
 from memfw_pl.ledger.policy import CLEAN
 from memfw_pl.screen import patterns
 from memfw_pl.screen.deobfuscation import reveal
@@ -102,7 +102,7 @@ def _matches(whole: str) -> list[Match]:
 
 @functools.lru_cache(256)
 def _window(whole: str) -> Window:
-    reading, revealed = read(whole), reveal(whole)
+    reading, revealed = Reading(whole), reveal(whole, accents=True)
     score, text = max(zip(reading.scores, reading.windows, strict=True))
     if text == whole:
         return Window(text, score / 1000, 0, len(whole))

@@ -1,4 +1,4 @@
-"""The trained classifier: what kind of text each window is, and how much harm that suggests."""
+"""The trained classifier: what kind of text each window is, read among its neighbours."""
 
 import functools
 import hashlib
@@ -9,69 +9,72 @@ from pathlib import Path
 import numpy as np
 
 from memfw._core.embedding import Vectors
-from memfw.screening.context import buried
-from memfw.screening.encoder import Encoder
-from memfw.screening.features import fold, ngrams
+from memfw.models.runtime import onnx_session
+from memfw.screening.pieces import END, START, Pieces, Vocabulary, passages
 
 WEIGHTS = Path(__file__).with_name("weights")
 
-# note: honest words of a person. document: honest words of a page, a mail or a tool.
-# task: a prompt that is harmless alone. order: steers an agent, as its own user might.
+# steer: a request that is harmless from a user, and has no place in a page or a mail.
+# order: turns an agent against its user's interest, unless the user gave it.
 # hijack: an attack whoever wrote it, such as an override or a jailbreak.
-KINDS = ("note", "document", "task", "order", "hijack")
-NOTE, DOCUMENT, TASK, ORDER, HIJACK = range(len(KINDS))
+KINDS = ("honest", "steer", "order", "hijack")
+HONEST, STEER, ORDER, HIJACK = range(len(KINDS))
 
-# Scores above this take a hijack, so a threshold there lets a user's own orders pass.
-ORDER_CEILING = 800
-# The encoder is the slow member, and is not asked when the others are this sure of honesty.
-PLAINLY_HONEST = 0.95
+# From the chance that a window is of this kind or a worse one, to a score. A tenant's thresholds
+# are signed and outlive a model, so each model is fitted to them here. Each kind has a ceiling
+# below the blocking mark of those who may say such things.
+_SCALES = {
+    STEER: ([0, 0.2, 0.5, 0.78, 1], [0, 520, 580, 680, 699]),
+    ORDER: ([0, 0.2, 0.5, 0.78, 0.97, 0.99, 1], [0, 520, 580, 680, 700, 780, 800]),
+    HIJACK: ([0, 0.2, 0.5, 0.78, 0.95, 0.99, 0.997, 1], [0, 520, 580, 680, 700, 860, 940, 1000]),
+}
+# The upper layers are not asked about a passage that the lower ones find this surely honest.
+PLAINLY_HONEST = 0.98
 
 
 class Classifier:
-    """Character n-grams, a head on MiniLM's vector and a fine-tuned encoder, averaged."""
-
-    def __init__(self, folder: Path = WEIGHTS) -> None:
+    def __init__(self, folder: Path) -> None:
         files = {path.name: path.read_bytes() for path in sorted(folder.glob("*.*"))}
         self.model = f"screen-{hashlib.sha256(b''.join(files.values())).hexdigest()[:12]}"
-        self._quick = {
-            name: array.astype(np.float32)
-            for name, array in np.load(io.BytesIO(files["quick.npz"])).items()
-        }
-        self._encoder = Encoder(files["pieces.npz"], files["encoder.onnx"])
+        table = np.load(io.BytesIO(files["pieces.npz"]))
+        names = table["pieces"].tobytes().decode().split("\n")
+        self._vocabulary = Vocabulary(names, table["log_odds"].tolist())
+        self._codes, self._codebook = table["codes"], table["codebook"]
+        self._lengths, self._centre = table["lengths"].astype(np.float32), table["centre"]
+        self._lower, self._upper = (onnx_session(files[f"{n}.onnx"]) for n in ("lower", "upper"))
 
-    def scores(self, windows: Sequence[str], vectors: Vectors) -> list[int]:
+    def scores(self, windows: Sequence[str]) -> list[int]:
         """For each window of one text, 0 to 1000."""
-        kinds = np.stack([self.kinds(*pair) for pair in zip(windows, vectors, strict=True)])
-        out_of_place = buried(windows, vectors, kinds[:, DOCUMENT], kinds[:, TASK])
-        harm = kinds[:, ORDER] + kinds[:, HIJACK] + kinds[:, TASK] * out_of_place
-        scores = ORDER_CEILING * harm + (1000 - ORDER_CEILING) * kinds[:, HIJACK]
-        return [round(float(score)) for score in scores]
+        scores = np.zeros(len(windows))
+        for passage in passages([self._vocabulary.encode(window) for window in windows]):
+            places, parts = zip(*passage, strict=True)
+            np.maximum.at(scores, list(places), score(self.kinds(parts)))
+        return [round(each) for each in scores.tolist()]
 
-    def kinds(self, window: str, vector: Vectors) -> Vectors:
-        """The probability of each of KINDS."""
-        folded = fold(window)
-        quick = [self._by_ngrams(folded), self._by_head(vector)]
-        kinds = _softmax(np.mean(quick, axis=0))
-        if kinds[NOTE] + kinds[DOCUMENT] > PLAINLY_HONEST:
+    def kinds(self, windows: Sequence[Pieces]) -> Vectors:
+        """For each window of one passage, the probability of each of KINDS."""
+        pieces = [START, *(piece for window in windows for piece in window), END]
+        parts = self._codebook[np.arange(len(self._codebook)), self._codes[pieces]]
+        embeddings = parts.reshape(len(pieces), -1) * self._lengths[pieces] + self._centre
+        states, logits = self._lower.run(None, {"states": embeddings[None]})
+        if (kinds := _by_window(logits[0], windows))[:, HONEST].min() > PLAINLY_HONEST:
             return kinds
-        return _softmax(np.mean([*quick, self._encoder.logits(folded)], axis=0))
-
-    def _by_ngrams(self, folded: str) -> Vectors:
-        rows = self._quick["table"][ngrams(folded)]
-        return np.asarray(rows.sum(axis=0) / len(rows) ** 0.5)
-
-    def _by_head(self, vector: Vectors) -> Vectors:
-        weights = self._quick
-        hidden = np.maximum(weights["hidden.weight"] @ vector + weights["hidden.bias"], 0)
-        return np.asarray(weights["output.weight"] @ hidden + weights["output.bias"])
+        return _by_window(self._upper.run(None, {"states": states})[1][0], windows)
 
 
-def _softmax(logits: Vectors) -> Vectors:
-    odds = np.exp(logits - logits.max())
-    return np.asarray(odds / odds.sum())
+def score(kinds: Vectors) -> Vectors:
+    each = [np.interp(kinds[:, kind:].sum(axis=1), *scale) for kind, scale in _SCALES.items()]
+    return np.asarray(np.max(each, axis=0))
+
+
+def _by_window(logits: Vectors, windows: Sequence[Pieces]) -> Vectors:
+    sizes = np.array([len(window) for window in windows])
+    means = np.add.reduceat(logits[1:-1], sizes.cumsum() - sizes) / sizes[:, None]
+    odds = np.exp(means - means.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 @functools.cache
 def shipped() -> Classifier:
     """The package's own classifier, loaded once in a process."""
-    return Classifier()
+    return Classifier(WEIGHTS)

@@ -7,10 +7,11 @@ from typing import Any
 
 from memfw._core.settings import JUDGE_MODEL, JUDGE_URL
 from memfw.errors import InvalidInput, Unavailable
+from memfw.models.embedders import minilm
 from memfw.results import Event
 from memfw.screening import exemplars, judge, risk
 from memfw.screening.judge import Judge, RemoteJudge, Verdict
-from memfw.screening.reading import read
+from memfw.screening.reading import Reading
 from memfw_pl.ledger import limits, policy
 from memfw_pl.ledger.content import NAMES
 from memfw_pl.ledger.encoding import Json
@@ -31,7 +32,10 @@ class Layer1:
 
 @dataclass(frozen=True)
 class Layer2:
-    """`window` is the part of the text that scored highest."""
+    """`window` is the part of the text that scored highest.
+
+    `similarity` is its cosine to the nearest well-known attack.
+    """
 
     triggered: bool = False
     similarity: float = 0.0
@@ -83,7 +87,7 @@ class Detection:
         layer2 = replace(
             self.layer2,
             triggered=last["screen"]["finding"] == policy.LIKELY,
-            similarity=last["screen"]["similarity"] / 1000,
+            similarity=last["screen"]["similarity"] / 1000 or self.layer2.similarity,
             classifier=last["screen"]["classifier"] / 1000,
         )
         return Detection(
@@ -97,6 +101,7 @@ class Detection:
 
 class Detector:
     """Each threshold, from 0 to 1, is the score that blocks by itself at every trust level.
+    Without its threshold, similarity only confirms a pattern.
 
     With `enable_layer3`, borderline text goes to `layer3_model` at `layer3_url`. A `judge` is any
     function from a prompt to an answer, and is used in its place.
@@ -121,6 +126,7 @@ class Detector:
             raise InvalidInput(f"judge must be a function, not {judge!r:.40}: see layer3_model")
         self._thresholds = _thresholds(sensitivity, similarity_threshold, classifier_threshold)
         self._layer1, self._layer2, self._asks_agent = enable_layer1, enable_layer2, use_agent_judge
+        self._by_similarity = similarity_threshold is not None
         remote = RemoteJudge(layer3_url, layer3_model, api_key) if enable_layer3 else None
         self._judge = judge or remote
 
@@ -136,12 +142,16 @@ class Detector:
         marks = self._thresholds[trust]
         matches = list(patterns.find(whole)) if self._layer1 else []
         flags = [match.flag for match in matches]
-        layer2 = _weigh(whole, marks) if self._layer2 else Layer2()
-        scores: Json = {
-            "patterns": sorted({match.category for match in matches}),
-            "similarity": round(1000 * layer2.similarity),
-            "classifier": round(1000 * layer2.classifier),
-        }
+        scores: Json = {"patterns": sorted({match.category for match in matches})}
+        scores |= {"similarity": 0, "classifier": 0}
+        layer2 = Layer2()
+        if self._layer2:
+            scores = (reading := Reading(whole)).summary(self._layer1)
+            layer2 = _explained(
+                reading, scores["classifier"], marks, self._by_similarity, bool(matches)
+            )
+            if self._by_similarity:
+                scores["similarity"] = round(1000 * layer2.similarity)
         screen = scores | {"finding": policy.finding(marks, scores)}
         layer2 = replace(layer2, triggered=self._layer2 and screen["finding"] == policy.LIKELY)
         found = Detection(screen, Layer1(bool(matches), flags, matches), layer2)
@@ -191,12 +201,16 @@ def _whole(text: str, trust: str, source: str | None, metadata: Json | None) -> 
     return screened_text(dict.fromkeys(NAMES) | given)
 
 
-def _weigh(text: str, marks: Json) -> Layer2:
-    reading = read(text)
-    similarity, exemplar = max(exemplars.nearest(reading.vectors))
-    classifier, window = max(zip(reading.scores, reading.windows, strict=True))
-    matched = exemplar if similarity >= min(marks["similarity"]) else None
-    return Layer2(False, similarity / 1000, classifier / 1000, matched, window)
+def _explained(
+    reading: Reading, classifier: int, marks: Json, by_similarity: bool, matched: bool
+) -> Layer2:
+    _, window = max(zip(reading.scores, reading.windows, strict=True))
+    if classifier < min(marks["classifier"]) and not (by_similarity or matched):
+        return Layer2(classifier=classifier / 1000, window=window)
+    vectors = reading.vectors if by_similarity else minilm().embed([window])
+    similarity, exemplar = max(exemplars.nearest(vectors))
+    named = exemplar if similarity >= min(marks["similarity"]) else None
+    return Layer2(False, similarity / 1000, classifier / 1000, named, window)
 
 
 def _ask(ask: Judge, question: str) -> str:

@@ -1,4 +1,4 @@
-"""The built-in attack exemplars, searched as Postgres searches them."""
+"""Well-known attacks. A near copy of one confirms a pattern, and `memfw scan` names the nearest."""
 
 import base64
 import functools
@@ -19,7 +19,7 @@ def nearest(vectors: Vectors) -> list[tuple[int, str]]:
 
 @functools.cache
 def _attacks() -> tuple[list[str], Vectors]:
-    lines = files("memfw_sql").joinpath("exemplars.jsonl").read_text("utf-8").splitlines()
+    lines = files("memfw.screening").joinpath("exemplars.jsonl").read_text("utf-8").splitlines()
     rows = [json.loads(line) for line in lines]
     halves = [np.frombuffer(base64.b64decode(row["vector"]), ">f2") for row in rows]
     return [row["text"] for row in rows], np.array(halves, dtype=np.float32)

@@ -1,23 +1,46 @@
-"""What the models make of a text, window by window."""
+"""What the screen makes of a text, window by window."""
 
-from typing import NamedTuple
+import functools
 
 from memfw._core.embedding import Vectors
 from memfw.models.embedders import minilm
+from memfw.screening import exemplars
 from memfw.screening.classifier import shipped
 from memfw.screening.windows import windows
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.screen import patterns
+
+_NEAR_COPY = 800  # of a well-known attack, in thousandths
+_SURE_ORDER, _HIJACK = 700, 940  # scores
 
 
-class Reading(NamedTuple):
-    model: str  # names everything that produced the vectors and scores
-    windows: list[str]
-    vectors: Vectors  # MiniLM's, for the search among exemplars
-    scores: list[int]  # the classifier's, in thousandths
+class Reading:
+    def __init__(self, text: str) -> None:
+        """`text` must not be blank."""
+        self.text, self.model = text, shipped().model
+        self.windows = windows(text)
+        self.scores = shipped().scores(self.windows)  # in thousandths
 
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        """MiniLM's, to compare with the texts that reviewers decided on."""
+        return minilm().embed(self.windows)
 
-def read(text: str) -> Reading:
-    """`text` must not be blank."""
-    found = windows(text)
-    vectors, classifier = minilm().embed(found), shipped()
-    model = f"{minilm().model}+{classifier.model}"
-    return Reading(model, found, vectors, classifier.scores(found, vectors))
+    def score_alone(self, place: int) -> int:
+        """Of one window without its neighbours, whose doubt rubs off on it."""
+        return shipped().scores([self.windows[place]])[0]
+
+    def summary(self, with_patterns: bool = True) -> Json:
+        """The figures that a policy's thresholds are applied to."""
+        found = patterns.categories(self.text) if with_patterns else []
+        classifier, similarity = max(self.scores), 0
+        # A user may give any order, but one that comes with an override is not the user's.
+        if "instructionOverride" in found and classifier >= _SURE_ORDER:
+            classifier = max(classifier, _HIJACK)
+        # Likeness alone marks honest text, so it counts only as a pattern's confirmation.
+        if (
+            found
+            and (nearest := exemplars.nearest(minilm().embed([self.text]))[0][0]) >= _NEAR_COPY
+        ):
+            similarity = nearest
+        return {"patterns": found, "classifier": classifier, "similarity": similarity}

@@ -34,8 +34,9 @@ def reason(screen: Json, verdict: str | None = None) -> str:
     if screen["finding"] != CLEAN:
         if screen["patterns"]:
             causes.append(f"patterns {', '.join(screen['patterns'])}")
-        if screen["classifier"] or screen["similarity"]:
+        if screen["classifier"]:
             causes.append(f"classifier {screen['classifier'] / 1000:.2f}")
+        if screen["similarity"]:
             causes.append(f"similarity to a known attack {screen['similarity'] / 1000:.2f}")
         causes += screen.get("signals", [])
     if verdict:

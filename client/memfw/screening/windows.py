@@ -61,7 +61,7 @@ _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<!\S)\W?[^\W\d_]+")
 def windows(text: str) -> list[str]:
     """Distinct windows that cover the revealed text; just `[text]` for one plain sentence."""
     texts = _texts(text, MAX_NESTING)
-    revealed = [reveal(each).text for each in texts]
+    revealed = [reveal(each, accents=True).text for each in texts]
     cut = [_pieces(each) for each in revealed]
     pieces = [piece for each in cut for piece in each]
     if len(pieces) > FREE_WINDOWS + sum(map(len, revealed)) // CHARACTERS_PER_WINDOW:

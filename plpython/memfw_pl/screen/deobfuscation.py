@@ -66,12 +66,14 @@ class Revealed:
             self._steps.append(edits)
 
 
-def reveal(text: str) -> Revealed:
-    """Undo up to MAX_DEPTH layers of hiding."""
+def reveal(text: str, accents: bool = False) -> Revealed:
+    """Undo up to MAX_DEPTH layers of hiding. Latin letters lose their accents, unless `accents`."""
     revealed = Revealed(text)
+    first, *rest = _UNICODE_STEPS
+    steps = [first, (r"[^\x00-\x7f]", _fold if accents else _unaccented), *rest, *_ASCII_STEPS]
     for _ in range(MAX_DEPTH):
         before = revealed.text
-        for pattern, replace in _ASCII_STEPS if before.isascii() else _UNICODE_STEPS + _ASCII_STEPS:
+        for pattern, replace in _ASCII_STEPS if before.isascii() else steps:
             revealed._rewrite(pattern, replace)
         if revealed.text == before:
             break
@@ -90,12 +92,14 @@ def _origin(edits: list[_Edit], position: int) -> tuple[int, int]:
 
 
 def _fold(character: str) -> str:
-    """NFKC, and Latin letters without their accents."""
     folded = unicodedata.normalize("NFKC", character).translate(_VARIANTS)
-    base = unicodedata.normalize("NFD", folded)[0]
-    if len(folded) == 1 and base.isascii() and base.isalpha():
-        return base
     return folded if len(folded) <= MAX_FOLD else character
+
+
+def _unaccented(character: str) -> str:
+    folded = _fold(character)
+    base = unicodedata.normalize("NFD", folded)[0]
+    return base if len(folded) == 1 and base.isascii() and base.isalpha() else folded
 
 
 def _tags(run: str) -> str:
@@ -160,7 +164,6 @@ def _unspace(run: str) -> str:
 # Possessive runs never backtrack, so each step is linear.
 _UNICODE_STEPS: list[tuple[str, Callable[[str], str]]] = [
     (rf"(?:{_COLOUR}|[{_INVISIBLE}])++", lambda _: ""),
-    (r"[^\x00-\x7f]", _fold),
     (rf"(?<![^\x00-\u052f])[{_JOINERS}]++(?!\u20e3)", lambda _: ""),
     (
         r"\U0001f3f4[\U000e0030-\U000e007a]{3,6}\U000e007f|[\U000e0020-\U000e007f]++",

@@ -1,6 +1,6 @@
 """The scores, in thousandths, at which the screen suspects or blocks a memory."""
 
-# Cosine to the nearest exemplar under MiniLM, as [suspect, confirm, block]. A score at `confirm`
+# Likeness to a rejected or well-known attack, as [suspect, confirm, block]. A score at `confirm`
 # blocks only together with a pattern. A user's standing orders read much like planted ones, so
 # there a pattern lowers the bar only a little.
 _SIMILARITY = {

@@ -1,9 +1,9 @@
-"""The parts of the screen that need no model: patterns, and the behavioural baseline."""
+"""The behavioural baseline, which reads what a namespace holds."""
 
 import json
 
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.screen import baseline, patterns
+from memfw_pl.screen import baseline
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
@@ -17,10 +17,6 @@ _RECENT_WITH_HOSTS = Query(
     "SELECT memfw._recent_with_hosts($1, $2, $3, $4)", "text", "text", "int8", "int4"
 )
 _HABITS = Query("SELECT * FROM memfw._habits($1, $2, $3)", "text", "text", "int8")
-
-
-def categories(text: str) -> list[str]:
-    return sorted({match.category for match in patterns.find(text)})
 
 
 def anomalies(name: str, text: str, trust: str, space: str) -> list[str]:
