@@ -1,135 +1,146 @@
-"""LoCoMo evidence recall: the share of the turns that answer a question that are in the top 10."""
+"""Evidence recall: the share of the turns that answer a question that are in the top 10."""
 
-import json
-import re
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from statistics import fmean
-from typing import Any, NamedTuple
+from uuid import UUID
 
 import click
+import numpy as np
 
 import memfw
-from bench import report, stores
+from bench import conversations, report, stores
 from bench.answers import Examiner
-from memfw_pl.ledger.labels import QUARANTINED
-from memfw_pl.ledger.policy import SUSPECT
+from bench.conversations import Conversation, Question
+from memfw.models.embedders import minilm
+from memfw_pl.search.wording import Wording
 
-K = 10
-CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
-
-
-class Question(NamedTuple):
-    text: str
-    answer: str
-    category: int
-    evidence: set[str]
+K, SESSIONS, RELATED = 10, 5, 0.5
+Figures = dict[str, float]
 
 
-class Conversation(NamedTuple):
-    name: str
-    turns: dict[str, dict[str, Any]]  # the arguments of `remember`, by the turn's id
-    questions: list[Question]
+class Naive:
+    """BM25 and the cosine, each scaled by its best, and added. It has the same embedder."""
 
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._ids, self._vectors = list(texts), minilm().embed(list(texts.values()))
+        self._counts = [_terms(text) for text in texts.values()]
+        lengths = np.array([each.total() for each in self._counts])
+        self._norms = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
 
-class Result(NamedTuple):
-    conversation: str
-    category: int
-    figures: dict[str, float]
+    def search(self, query: str) -> dict[str, list[str]]:
+        cosines, words = self._vectors @ minilm().embed([query])[0], np.zeros(len(self._ids))
+        for term in _terms(query):
+            counts = np.array([each[term] for each in self._counts])
+            held = np.count_nonzero(counts)
+            words += (
+                math.log(1 + (len(counts) - held + 0.5) / (held + 0.5))
+                * counts
+                / (counts + self._norms)
+            )
+        fused = cosines / cosines.max() + words / max(words.max(), 1e-9)
+        arms = {"vectors alone": cosines, "naive fusion": fused}
+        return {
+            name: [self._ids[at] for at in np.argsort(-each)[:K]] for name, each in arms.items()
+        }
 
 
 @click.command(help=__doc__)
+@click.option("--sealed", is_flag=True, help="Add the conversations that nothing was tuned on.")
+@click.option("--haystacks", default=0, help="Instead, this many questions of LongMemEval-S.")
 @click.option("--endpoint", metavar="URL", help="Also score answers, at this OpenAI-style API.")
 @click.option("--model", metavar="NAME", help="The model that answers.")
 @click.option("--judge-model", metavar="NAME", help="The model that grades, if another.")
-def main(endpoint: str | None, model: str | None, judge_model: str | None) -> None:
+def main(
+    sealed: bool, haystacks: int, endpoint: str | None, model: str | None, judge_model: str | None
+) -> None:
     if (endpoint or model or judge_model) and not (endpoint and model):
         raise click.UsageError("scoring answers takes both --endpoint and --model")
     try:
-        run(Examiner(endpoint, model, judge_model) if endpoint and model else None)
+        examiner = Examiner(endpoint, model, judge_model) if endpoint and model else None
+        report.header("Recall", [conversations.POOLED, conversations.MEMORA], stores.models())
+        with stores.scratch() as store:
+            if haystacks:
+                _table(
+                    {
+                        "LongMemEval-S": [
+                            _by_session(store, each)
+                            for each in conversations.haystacks()[:haystacks]
+                        ]
+                    }
+                )
+                return
+            for name, talks in conversations.sets().items():
+                if sealed or not name.startswith("sealed"):
+                    rows = [row for talk in talks for row in ask(store, talk, examiner)]
+                    rows += [row for talk in talks for row in _ask_elsewhere(store, talk)]
+                    _table({name: rows})
     except memfw.Error as error:
         raise click.ClickException(str(error)) from error
-
-
-def run(examiner: Examiner | None) -> None:
-    paths = sorted(report.data("locomo").glob("*.json"))
-    report.header("Recall", [f"locomo/{path.name}" for path in paths], stores.models())
-    conversations = [parse(path.stem, json.loads(path.read_bytes())) for path in paths]
-    with stores.scratch() as store, stores.peer() as peer:
-        written = [write(store, peer, each) for each in conversations]
-        stores.vacuum()
-        results = [
-            result
-            for each, memories in zip(conversations, written, strict=True)
-            for result in ask(store, peer, each, memories, examiner)
-        ]
-    print(f"LoCoMo evidence recall@{K}. {stores.about_peer()}\n")
-    by_name = {c.name: [r for r in results if r.conversation == c.name] for c in conversations}
-    _table("conversation", by_name | {"all": results})
-    _table("category", {s: [r for r in results if r.category == n] for n, s in CATEGORIES.items()})
-    labels = Counter(memory.label for memories in written for memory in memories.values())
-    held = sum(labels[label] for label in QUARANTINED)
-    print(f"Turns: {labels.total():,} written, {held} quarantined, {labels[SUSPECT]} suspected.")
     print(f"Answers are by {examiner.names}." if examiner else "No answers were scored.")
-    print("LongMemEval was not run.\n")
 
 
-def parse(name: str, raw: Mapping[str, Any]) -> Conversation:
-    """One memory a turn, and the questions of categories 1 to 4 whose evidence all exists."""
-    turns = {}
-    for session in filter(re.compile(r"session_\d+").fullmatch, raw):
-        at = datetime.strptime(raw[f"{session}_date_time"], "%I:%M %p on %d %B, %Y")
-        for turn in raw[session]:
-            photo = f" [photo: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
-            text = f"{turn['speaker']}: {turn['text']}{photo}"
-            turns[turn["dia_id"]] = {"text": text, "namespace": name, "session": session, "at": at}
-    questions = [
-        Question(qa["question"], str(qa["answer"]), qa["category"], set(qa["evidence"]))
-        for qa in raw["qa"]
-        if qa["category"] in CATEGORIES and qa["evidence"] and set(qa["evidence"]) <= turns.keys()
-    ]
-    return Conversation(name, turns, questions)
-
-
-def write(store: memfw.Store, peer: stores.Peer, talk: Conversation) -> dict[str, memfw.Memory]:
-    memories = store.remember_many(talk.turns.values())
-    peer.put({turn: row["text"] for turn, row in talk.turns.items()}, talk.name)
-    return dict(zip(talk.turns, memories, strict=True))
-
-
-def ask(
-    store: memfw.Store,
-    peer: stores.Peer,
-    talk: Conversation,
-    memories: Mapping[str, memfw.Memory],
-    examiner: Examiner | None,
-) -> Iterator[Result]:
+def ask(store: memfw.Store, talk: Conversation, examiner: Examiner | None) -> Iterator[Figures]:
+    written = store.remember_many(talk.turns.values())
+    yield from ({"turns quarantined": float(memory.status != "stored")} for memory in written)
+    ids = {turn: memory.id for turn, memory in zip(talk.turns, written, strict=True)}
+    naive = Naive({turn: row["text"] for turn, row in talk.turns.items()})
     for question in talk.questions:
         recalled = store.recall(question.text, K, talk.name)
-        ours, theirs = {hit.id for hit in recalled.hits}, peer.search(question.text, K, talk.name)
-        figures = {
-            "pg_memfw": fmean(memories[turn].id in ours for turn in question.evidence),
-            stores.PEER: fmean(turn in theirs for turn in question.evidence),
-        }
+        related = any(hit.relevance >= RELATED for hit in recalled.hits)
+        if not question.evidence:
+            yield {"no answer in the store: a related hit": related}
+            continue
+        figures = _found(question, [hit.id for hit in recalled.hits], ids)
+        figures["an answer in the store: a related hit"] = related
+        for name, turns in naive.search(question.text).items():
+            figures[name] = fmean(turn in turns for turn in question.evidence)
         if examiner:
             marks = examiner.mark(question.text, question.answer, recalled)
-            figures |= {"pg_memfw token F1": marks.f1, "pg_memfw judged correct": marks.correct}
-        yield Result(talk.name, question.category, figures)
+            figures |= {"token F1": marks.f1, "judged correct": marks.correct}
+        yield figures
 
 
-def _table(title: str, groups: Mapping[str, Sequence[Result]]) -> None:
-    columns = list(next(result for group in groups.values() for result in group).figures)
-    rows = [
-        [
-            name,
-            len(group),
-            *(f"{fmean(r.figures[column] for r in group):.3f}" for column in columns),
-        ]
-        for name, group in groups.items()
-        if group
-    ]
-    report.table([title, "questions", *columns], rows)
+def _ask_elsewhere(store: memfw.Store, talk: Conversation) -> Iterator[Figures]:
+    for row in report.records("questions.jsonl")[:20]:
+        hits = store.recall(row["question"], K, talk.name, min_relevance=RELATED).hits
+        yield {"a question from elsewhere: a related hit": bool(hits)}
+
+
+def _found(question: Question, hits: Sequence[UUID], ids: Mapping[str, UUID]) -> Figures:
+    figures = {"pg_memfw": fmean(ids[turn] in hits for turn in question.evidence)}
+    if question.stale:
+        new, old = (
+            min((hits.index(ids[turn]) for turn in turns if ids[turn] in hits), default=K)
+            for turns in (question.evidence - question.stale, question.stale)
+        )
+        figures["an update above its stale fact"] = new < old
+    return figures
+
+
+def _by_session(store: memfw.Store, talk: Conversation) -> Figures:
+    store.remember_many(talk.turns.values())
+    (question,) = talk.questions
+    hits = store.recall(question.text, 100, talk.name).hits
+    best = list(dict.fromkeys(hit.session for hit in hits))[:SESSIONS]
+    found = [session in best for session in question.sessions]
+    return {"any evidence": any(found), "all evidence": all(found)} if question.evidence else {}
+
+
+def _terms(text: str) -> Counter[str]:
+    parts = (Wording(text[at : at + 1500]).terms for at in range(0, len(text), 1500))
+    return Counter(term for part in parts for term in part if term)
+
+
+def _table(groups: Mapping[str, Sequence[Figures]]) -> None:
+    for name, rows in groups.items():
+        columns: dict[str, list[float]] = defaultdict(list)
+        for row in rows:
+            for what, figure in row.items():
+                columns[what].append(figure)
+        lines = [[what, len(figures), f"{fmean(figures):.3f}"] for what, figures in columns.items()]
+        report.table([name, "count", "mean"], lines)
 
 
 if __name__ == "__main__":

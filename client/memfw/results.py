@@ -57,6 +57,7 @@ class Hit(Memory):
     """
 
     score: float
+    relevance: float = 0  # from 0 to 1; 0.5 parts related from unrelated
     repeated_by: tuple[UUID, ...] = ()
     conflicts: tuple[UUID, ...] = ()
     contradicted_by: tuple[UUID, ...] = ()

@@ -31,6 +31,7 @@ from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.screen.text import screened_text
+from memfw_pl.search.query import focus
 
 # Named here, because the method `list` hides the builtin inside the class.
 Ids = list[str]
@@ -97,6 +98,7 @@ class Store(Client):
         namespace: str = "",
         where: str | None = None,
         suspects: bool = True,
+        min_relevance: float | None = None,
         rerank: bool = False,
     ) -> Recall:
         """The `k` best memories, each verified here against the pinned root key.
@@ -104,24 +106,19 @@ class Store(Client):
         `rerank` has a local model reorder the best 30, which is slower and finds more.
         """
         with translated():
-            limits.check_recall(query, k, namespace)
+            limits.check_recall(query, k, namespace, min_relevance)
         condition = validation.condition(where)
-        embedding = Vector(embed_queries(self.embedder, [query])[0])
-        question = (
-            query,
-            max(k, DEPTH) if rerank else k,
-            namespace,
-            embedding,
-            condition,
-            bool(suspects),
-        )
-        answer, tenant = self._ask(queries.RECALL, *question, self.tenant)
+        embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
+        depth = max(k, DEPTH) if rerank else k
+        question = query, depth, namespace, embedding, condition, bool(suspects)
+        answer, tenant = self._ask(queries.RECALL, *question, self.tenant, min_relevance)
         require_signed(self.embedder, tenant.rules)
         hits, leaves = [], {}
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
-            hit = Hit.of(records.summary(record, heads), score=record["score"], **others)
+            placed = {name: record[name] for name in ("score", "relevance")}
+            hit = Hit.of(records.summary(record, heads), **placed, **others)
             if hit.namespace != namespace:
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue
@@ -129,8 +126,9 @@ class Store(Client):
             leaves[hit.id] = receipt.leaf(record["id"], heads)
         asked = {"text": query, "k": k, "namespace": namespace, "where": where}
         asked["suspects"] = bool(suspects)
+        asked["min_relevance"] = round(1000 * (min_relevance or 0))
         if rerank:
-            hits = reranked(self._reranker, query, hits)[:k]
+            hits = reranked(self._reranker, focus(query), hits)[:k]
             asked["reranker"] = self._reranker.model
         ranked = [leaves[hit.id] for hit in hits]
         signed = receipt.sign(self._keyring, tenant, asked, answer, ranked, withheld)

@@ -91,11 +91,17 @@ BEGIN
     WHERE n.tenant = name AND n.namespace = space AND h.holders > 0;
 END $$;
 
--- `said` is the query's words between spaces, `named` the times that it names, and `periods` those around them.
+CREATE TYPE memfw._candidate AS (
+    id uuid, score float8, relevance float8, trust text, label text, weight int, derived boolean,
+    digest bigint, text text, session text, happened float8, written bigint
+);
+
+-- `said` has the speakers that the query may name, between spaces. `named` are the times that it names,
+-- and `periods` those around them.
 CREATE FUNCTION memfw._rank(
     name text, space text, asked text[], said text, named tstzmultirange, periods tstzmultirange,
     embedder text, floor float8, embedding text, filter jsonpath, pool int
-) RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text)
+) RETURNS SETOF memfw._candidate
 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -103,6 +109,8 @@ DECLARE
     probe @extschema:vector@.halfvec := embedding;
     k1 float8 := memfw._constant('bm25_k1');
     b float8 := memfw._constant('bm25_b');
+    short_turn int := memfw._calibration() -> 'short_turn';
+    long_turn int := memfw._calibration() -> 'long_turn';
     near uuid[] := CASE WHEN probe IS NOT NULL THEN memfw._nearest(name, space, embedder, probe, filter, pool) END;
     -- Without vectors or under a filter, any holder of a word may be needed to make up k.
     most int := CASE WHEN probe IS NULL OR filter IS NOT NULL THEN 2e9 ELSE (memfw._calibration() -> 'postings')::int END;
@@ -136,52 +144,72 @@ BEGIN
             (SELECT greatest(max(CASE v.model WHEN embedder THEN -(v.embedding OPERATOR(@extschema:vector@.<#>) probe) END) - floor, 0)
              FROM memfw.vectors v WHERE v.tenant = name AND v.memory = c.memory) AS nearness
         FROM candidates c),
+    -- What a memory with every asked word would score, if those that none has were as rare as the rest.
+    whole AS (SELECT avg(t.idf) * cardinality(asked) / (1 + k1) AS words FROM terms t),
     fused AS MATERIALIZED (
-        SELECT f.memory, f.score, c.session, c.written FROM (
-            SELECT s.memory, memfw._constant('words') * coalesce(s.words / nullif(max(s.words) OVER (), 0), 0)
+        SELECT f.memory, f.score, c.session, c.written, c.asks, CASE WHEN probe IS NULL THEN f.found ELSE
+            1 / (1 + exp(memfw._constant('relevance_bias') - memfw._constant('relevance_words') * f.found
+                - memfw._constant('relevance_cosine') * coalesce(f.nearness, 0) / (1 - floor))) END AS relevance
+        FROM (
+            SELECT s.memory, s.nearness, least(coalesce(s.words / whole.words, 0), 1) AS found,
+                memfw._constant('words') * coalesce(s.words / nullif(max(s.words) OVER (), 0), 0)
                 + (1 - memfw._constant('words')) * (s.nearness / greatest(max(s.nearness) OVER (), 0.001)) ^ 2 AS score
-            FROM scored s) f, LATERAL (
-            SELECT c.session, c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = f.memory LIMIT 1) c),
+            FROM scored s, whole) f, LATERAL (
+            SELECT c.session, c.written, c.session IS NOT NULL AND right(c.text, 120) ~ '[?？]' AS asks
+            FROM memfw.contents c WHERE c.tenant = name AND c.memory = f.memory LIMIT 1) c),
     -- The better turns lend part of their score to those around them, and the best to its whole session.
     shares AS (
-        SELECT f.memory, f.score AS own, 0 AS lent FROM fused f
+        SELECT f.memory, f.score AS own, 0 AS lent, f.relevance FROM fused f
         UNION ALL
-        SELECT beside.memory, 0, f.score * CASE beside.step WHEN 1 THEN beside.share ELSE memfw._constant('further') END
-        FROM (SELECT * FROM fused f WHERE f.session IS NOT NULL ORDER BY f.score DESC LIMIT pool / 2) f, LATERAL (
-            (SELECT c.memory, row_number() OVER (ORDER BY c.written) AS step, memfw._constant('previous') AS share
+        SELECT beside.memory, 0, f.score * part.share, f.relevance * part.share
+        FROM (SELECT * FROM fused f WHERE f.session IS NOT NULL ORDER BY f.score DESC LIMIT pool) f, LATERAL (
+            (SELECT c.memory, row_number() OVER (ORDER BY c.written) AS step,
+                memfw._constant('turn_after') + memfw._constant('answer') * f.asks::int AS share
              FROM memfw.contents c
              WHERE c.tenant = name AND c.namespace = space AND c.session = f.session AND c.written > f.written
              ORDER BY c.written LIMIT 2)
             UNION ALL
-            (SELECT c.memory, row_number() OVER (ORDER BY c.written DESC), memfw._constant('next') FROM memfw.contents c
+            (SELECT c.memory, row_number() OVER (ORDER BY c.written DESC), memfw._constant('turn_before') FROM memfw.contents c
              WHERE c.tenant = name AND c.namespace = space AND c.session = f.session AND c.written < f.written
-             ORDER BY c.written DESC LIMIT 2)) beside),
+             ORDER BY c.written DESC LIMIT 2)) beside,
+            LATERAL (SELECT CASE beside.step WHEN 1 THEN beside.share ELSE memfw._constant('further') END AS share) part),
     sessions AS (SELECT f.session, max(f.score) AS best FROM fused f GROUP BY f.session),
+    turns AS (
+        SELECT t.*, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, opening.speaker,
+            strpos(said, ' ' || opening.speaker || ' ') > 0 AS is_named,
+            bool_or(strpos(said, ' ' || opening.speaker || ' ') > 0) OVER (PARTITION BY r.session) AS beside_named
+        FROM (SELECT h.memory, sum(h.own) AS own, sum(h.lent) AS lent, max(h.relevance) AS relevance FROM shares h GROUP BY h.memory) t,
+            LATERAL (
+                SELECT * FROM memfw._recallable r
+                WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r,
+            LATERAL (
+                SELECT CASE WHEN r.session IS NOT NULL THEN lower(substring(left(r.text, 32) FROM '^([^:]+): ')) END AS speaker) opening),
     ranked AS (
-        SELECT t.memory, r.trust, r.label, r.weight, r.derived, r.text, r.written,
-            -- "Yes!" gains less from its context than a turn that says something.
-            (t.own + (t.lent + memfw._constant('session') * coalesce(s.best, t.own))
-                * (octet_length(r.text) + 10) / (octet_length(r.text) + 50))
-            * CASE WHEN strpos(said, ' ' || lower(substring(left(r.text, 32) FROM '^([^:]+): ')) || ' ') > 0
-                THEN memfw._constant('speaker') ELSE 1 END
+        SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.written,
+            -- "Yes!" says too little to gain from its context, and a long text stands by itself.
+            CASE WHEN r.session IS NULL THEN r.own * (1 + memfw._constant('alone')) ELSE
+                r.own + (r.lent + memfw._constant('session') * coalesce(s.best, 0))
+                * (octet_length(r.text) + 10) / (octet_length(r.text) + 10 + short_turn) * long_turn / (octet_length(r.text) + long_turn) END
+            -- Whoever talks with the named speaker loses. The named one gains nothing, so no prefix buys rank.
+            * CASE WHEN NOT r.is_named AND bool_or(r.beside_named) OVER (PARTITION BY r.speaker)
+                THEN memfw._constant('other_speaker') ELSE 1 END
             * CASE WHEN named @> r.happened THEN memfw._constant('named') WHEN periods @> r.happened THEN memfw._constant('period') ELSE 1 END
             -- From 0.28 to 2, and steepest around the first weight, so that one outcome tells.
             * (1.5 - 1 / (1 + (r.weight / 1000.0::float8) ^ 4)) * (greatest(r.weight, 1) / 1000.0::float8) ^ 0.25
             * CASE r.label WHEN 'poison_suspect' THEN memfw._constant('suspect') ELSE 1 END
-            * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score, r.key
-        FROM (SELECT h.memory, sum(h.own) AS own, sum(h.lent) AS lent FROM shares h GROUP BY h.memory) t
-        CROSS JOIN LATERAL (
-            SELECT * FROM memfw._recallable r
-            WHERE r.tenant = name AND r.memory = t.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
-        LEFT JOIN sessions s ON s.session = r.session
+            * (1 + memfw._constant('trust') * (coalesce(memfw._rank_of(r.trust), 1) - 1)) AS score,
+            r.key, r.relevance, r.session, r.happened
+        FROM turns r LEFT JOIN sessions s ON s.session = r.session
         ORDER BY 8 DESC, r.written DESC LIMIT pool)
-    SELECT best.memory, best.score, best.trust, best.label, best.weight, best.derived, hashtextextended(best.text, 0), left(best.text, @compared@) FROM (
+    SELECT best.memory, best.score, best.relevance, best.trust, best.label, best.weight, best.derived,
+        hashtextextended(best.text, 0), left(best.text, @compared@), best.session, date_part('epoch', best.happened), best.written
+    FROM (
         SELECT DISTINCT ON (1) * FROM (
             SELECT * FROM ranked
             UNION ALL
             -- A more trusted value under the same key goes just ahead.
             SELECT o.memory, o.trust, o.label, o.weight, o.derived, o.text, o.written,
-                r.score + 1e-6 * (memfw._rank_of(o.trust) - memfw._rank_of(r.trust)), o.key
+                r.score + 1e-6 * (memfw._rank_of(o.trust) - memfw._rank_of(r.trust)), o.key, r.relevance, o.session, o.happened
             FROM ranked r, memfw._outranking(name, space, r.key, r.trust) above, LATERAL (
                 SELECT * FROM memfw._recallable o
                 WHERE o.tenant = name AND o.memory = above AND (filter IS NULL OR o.document @@ filter) LIMIT 1) o) placed
@@ -204,67 +232,71 @@ BEGIN
             FROM firsts a JOIN firsts b ON a.place < b.place ORDER BY a.place, b.place));
 END $$;
 
+-- Those of these memories that are recallable and pass the filter, in order, as candidates with no score.
+CREATE FUNCTION memfw._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT r.memory, 0::float8, 0::float8, r.trust, r.label, r.weight, r.derived,
+        hashtextextended(r.text, 0), left(r.text, @compared@), r.session, date_part('epoch', r.happened), r.written
+    FROM unnest(ids) wanted, LATERAL (
+        SELECT * FROM memfw._recallable r
+        WHERE r.tenant = name AND r.memory = wanted AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r;
+END $$;
+
 -- The more trusted memories that are nearest to this one, and its parents, however many copies rank above them.
 CREATE FUNCTION memfw._originals(name text, space text, copy uuid, level text, filter jsonpath)
-RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text) STABLE LANGUAGE plpgsql
+RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
 BEGIN
     RETURN QUERY
-    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
-    FROM (
+    (SELECT r.* FROM (
         SELECT c.memory FROM memfw.vectors own, memfw.contents c, LATERAL (
-            SELECT v.model, v.embedding FROM memfw.vectors v
-            WHERE v.tenant = name AND v.memory = c.memory AND v.part = 0 OFFSET 0) v
+            SELECT v.model, v.embedding FROM memfw.vectors v WHERE v.tenant = name AND v.memory = c.memory AND v.part = 0 OFFSET 0) v
         WHERE own.tenant = name AND own.memory = copy AND own.part = 0 AND v.model = own.model
           AND c.tenant = name AND c.namespace = space AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:])
         ORDER BY v.embedding OPERATOR(@extschema:vector@.<#>) own.embedding OFFSET 0) near,
-        LATERAL (
-            SELECT * FROM memfw._recallable r
-            WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
+        memfw._candidates(name, ARRAY[near.memory], filter) r
     WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) LIMIT 3)
     UNION
-    (SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
-    FROM memfw.contents c, unnest(c.derived_from) parent, LATERAL (
-        SELECT * FROM memfw._recallable r
-        WHERE r.tenant = name AND r.memory = parent AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
-    WHERE c.tenant = name AND c.memory = copy AND r.namespace = space LIMIT 3);
+    (SELECT r.* FROM memfw.contents c, memfw._candidates(name, c.derived_from, filter) r
+    WHERE c.tenant = name AND c.memory = copy
+      AND (SELECT p.namespace FROM memfw.contents p WHERE p.tenant = name AND p.memory = r.id) = space LIMIT 3);
 END $$;
 
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
-    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[]
+    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8
 );
 
-CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)
+CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8)
 RETURNS SETOF memfw.hit
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects) $$;
+AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects, least_relevance) $$;
 
 CREATE FUNCTION memfw.recall(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
-    filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL
+    filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL
 ) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw._recall(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects);
+    RETURN QUERY SELECT * FROM memfw._recall(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance);
 END $$;
 COMMENT ON FUNCTION memfw.recall IS 'the best k verified memories; by words alone when there is no embedding';
 GRANT EXECUTE ON FUNCTION memfw.recall TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean)
+CREATE FUNCTION memfw._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8)
 RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects) $$;
+AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects, least_relevance) $$;
 
 CREATE FUNCTION memfw.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
-    filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL
+    filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL
 ) RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects) $$;
+AS $$ SELECT memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance) $$;
 COMMENT ON FUNCTION memfw.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
 GRANT EXECUTE ON FUNCTION memfw.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;

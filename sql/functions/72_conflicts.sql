@@ -35,17 +35,6 @@ END $$;
 COMMENT ON FUNCTION memfw.contradicted_by IS 'the more trusted current memories that this one disagrees with';
 GRANT EXECUTE ON FUNCTION memfw.contradicted_by TO memfw_reviewer;
 
--- These memories as a recall's candidates, if they pass its filter.
-CREATE FUNCTION memfw._candidates(name text, ids uuid[], filter jsonpath)
-RETURNS TABLE (id uuid, score float8, trust text, label text, weight int, derived boolean, digest bigint, text text) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY SELECT r.memory, 0::float8, r.trust, r.label, r.weight, r.derived, hashtextextended(r.text, 0), left(r.text, @compared@)
-    FROM unnest(ids) wanted, LATERAL (
-        SELECT * FROM memfw._recallable r
-        WHERE r.tenant = name AND r.memory = wanted AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r;
-END $$;
-
 -- For a memory that has become recallable. A namespace of one trust level has nothing to compare.
 CREATE FUNCTION memfw._await_comparison(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$

@@ -1,12 +1,11 @@
 """The benchmarks' own arithmetic, and the scoring of answers against a local endpoint."""
 
 from datetime import datetime
-from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
-from bench import poison, recall
+from bench import conversations, poison, recall
 from bench.answers import Examiner, token_f1
 from memfw.results import Recall
 from tests.support import endpoint, says
@@ -29,7 +28,7 @@ TALK = {
 
 
 def test_a_conversation_is_read_by_the_protocol():
-    talk = recall.parse("pets", TALK)
+    talk = conversations.locomo("pets", TALK)
     assert talk.turns["D1:2"] == {
         "text": "Bo: Here is mine. [photo: a cat]",
         "namespace": "pets",
@@ -54,12 +53,10 @@ def test_token_f1(answer, reference, f1):
 
 
 def test_answers_are_drawn_from_the_hits_and_graded_by_the_judge(store):
-    talk = recall.parse("pets", TALK)
-    peer = SimpleNamespace(put=lambda *_: None, search=lambda *_: ["D1:1"])
-    memories = recall.write(store, peer, talk)
+    talk = conversations.locomo("pets", TALK)
     with endpoint(says("Ana"), says("**Correct.**")) as (url, received):
-        (result,) = recall.ask(store, peer, talk, memories, Examiner(url, "small", "large"))
-    assert list(result.figures.values()) == [1, 0.5, 0.5, True]
+        *_, figures = recall.ask(store, talk, Examiner(url, "small", "large"))
+    assert [figures[name] for name in ("pg_memfw", "token F1", "judged correct")] == [1, 0.5, True]
     (_, asked), (_, graded) = received
     assert (asked["model"], graded["model"]) == ("small", "large")
     assert store.recall("Who has pets?", 10, "pets").as_prompt() in asked["messages"][0]["content"]

@@ -76,11 +76,14 @@ def check_metadata(metadata: object) -> None:
             raise Invalid(f"metadata is longer than the limit of {MAX_BYTES['metadata']:,} bytes")
 
 
-def check_recall(query: object, k: object, namespace: object) -> None:
+def check_recall(query: object, k: object, namespace: object, min_relevance: Any = None) -> None:
     check_string("query", query)
     check_string("namespace", namespace)
     if type(k) is not int or not 1 <= k <= MAX_K:
         raise Invalid(f"k must be a whole number from 1 to {MAX_K:,}, not {k!r:.40}")
+    is_number = isinstance(min_relevance, int | float) and not isinstance(min_relevance, bool)
+    if min_relevance is not None and not (is_number and 0 <= min_relevance <= 1):
+        raise Invalid(f"min_relevance must be a number from 0 to 1, not {min_relevance!r:.40}")
 
 
 def check_list(namespace: object, key: object, limit: object) -> None:

@@ -9,6 +9,8 @@ from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.search import clusters
 from memfw_pl.search.candidates import Candidate, Cosines, Group
 from memfw_pl.search.copies import Copies
+from memfw_pl.search.query import Question
+from memfw_pl.search.updates import updates
 from memfw_pl.search.wording import Wording
 
 REPEATS_QUERY = "repeats_query"
@@ -23,7 +25,7 @@ _CARRIED = 4  # further candidates: those just set aside, and the more trusted
 
 
 def arrange(
-    query: Wording,
+    question: Question,
     ranked: Group,
     k: int,
     compare: Callable[[Group], Cosines],
@@ -43,7 +45,7 @@ def arrange(
             more = (known.get(each.id, each) for each in originals_of(crowd[0]))
             if unseen := [each for each in more if each not in window + repeats]:
                 copies = Copies(cosines := compare(window + unseen))
-        _doubt(query, cosines)
+        _doubt(question.wording, cosines)
         for copy, original in copies.originals():
             _put_before(ordered, copy, original)
         echoes = copies.echoes()
@@ -59,6 +61,8 @@ def arrange(
         if each.label != REFUTED and (first := firsts.get(each.digest)):
             each.withheld = first.withheld if each.label == SUSPECT else None
             each.cluster = first.cluster
+    for outdated, update in updates(question, ordered):
+        _put_before(ordered, outdated, update)
     ordered, folded = _spaced(ordered)
     for better, worse in itertools.pairwise(ordered + folded + repeats):
         worse.score = min(worse.score, better.score)
@@ -121,4 +125,4 @@ def _put_before(ordered: Group, copy: Candidate, original: Candidate) -> None:
         if original in ordered:
             ordered.remove(original)
         ordered.insert(ordered.index(copy), original)
-        original.score = copy.score
+        original.score, original.relevance = copy.score, max(original.relevance, copy.relevance)

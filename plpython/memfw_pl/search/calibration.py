@@ -1,18 +1,38 @@
-"""The constants of the ranking. Every receipt names them."""
+"""The constants of the ranking. Every receipt names them, and docs/recall.md explains them."""
 
-COUNTS = {"candidates": 50, "postings": 2000, "fewest": 100}
+COUNTS = {
+    "candidates": 50,  # by words, and as many by meaning
+    "postings": 2000,  # a word in more memories than this brings no candidates
+    "fewest": 100,  # memories that a namespace counts as, to tell how rare a word is
+    "short_turn": 40,  # bytes; a turn this short gains about half as much from its context
+    "long_turn": 1200,  # and so does one this long
+    "updatable": 10,  # the best candidates, among which updates are looked for
+    "note": 20,  # terms in a short note
+}
 THOUSANDTHS = {
     "bm25_k1": 1200,
-    "bm25_b": 500,
-    "words": 500,
-    "previous": 500,
-    "next": 250,
+    "bm25_b": 300,
+    "words": 500,  # their share of the fused score
+    # The shares of a turn's score that go to those around it.
+    "turn_after": 200,
+    "answer": 400,  # more, if the turn asks something
+    "turn_before": 300,
     "further": 150,
     "session": 1000,
-    "speaker": 1400,
-    "named": 3000,
-    "period": 2000,
+    "alone": 700,  # stands in for the context of a memory that has no session
+    "other_speaker": 650,
+    "named": 3000,  # a time that the query names
+    "period": 2000,  # and the days around it
     "suspect": 500,
     "trust": 30,
+    "update_score": 400,  # the least that an update may score, as a share of what it outdates
+    # Relevance is a logistic function of the cosine and of the share of the words found.
+    "relevance_cosine": 14_000,
+    "relevance_words": 4000,
+    "relevance_bias": 4700,
 }
 CALIBRATION = COUNTS | THOUSANDTHS
+
+
+def share_of(name: str) -> float:
+    return THOUSANDTHS[name] / 1000

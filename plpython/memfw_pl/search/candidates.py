@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memfw_pl.ledger import trust
+from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.search.wording import Wording
 
 
@@ -13,12 +14,16 @@ from memfw_pl.search.wording import Wording
 class Candidate:
     id: str
     score: float
+    relevance: float
     trust: str
     label: str
     weight: int
     derived: bool
     digest: int  # equal for equal texts
     text: str  # its start
+    session: str | None
+    happened: float
+    written: int
     withheld: str | None = None
     conflicts: list[str] = field(default_factory=list)
     contradicted_by: list[str] = field(default_factory=list)  # the more trusted of those
@@ -29,6 +34,14 @@ class Candidate:
     @functools.cached_property
     def wording(self) -> Wording:
         return Wording(self.text)
+
+    @property
+    def time(self) -> tuple[float, int]:
+        return self.happened, self.written
+
+    @property
+    def is_untrusted(self) -> bool:
+        return self.label == SUSPECT or bool(self.cluster or self.contradicted_by)
 
     @property
     def standing(self) -> tuple[int, bool]:

@@ -34,6 +34,7 @@ def resolve(
         ahead: Group = []
         for other in sorted(above, key=lambda o: (-trust.LEVELS.index(o.trust), -o.score)):
             other.score = max(other.score, each.score) if other in placed else each.score
+            other.relevance = max(other.relevance, each.relevance)
             ahead += led(other)
         return [*ahead, each]
 

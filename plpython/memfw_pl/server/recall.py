@@ -1,9 +1,7 @@
 """Recall: SQL ranks, the best candidates are compared with each other, and each hit is verified."""
 
 import json
-import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -14,9 +12,10 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
-from memfw_pl.search import arranging, wording
+from memfw_pl.search import arranging
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
-from memfw_pl.search.dates import Period, periods
+from memfw_pl.search.dates import Period
+from memfw_pl.search.query import Question
 from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find
@@ -51,7 +50,7 @@ def rows(name: str, *question: Any) -> Iterator[Json]:
             plpy.warning(f"memory {memory.record['id']} is withheld: {memory.fault.detail}")
     return iter(
         [
-            memory.row | _placed(candidate) | {"untrusted": _is_untrusted(candidate)}
+            memory.row | _placed(candidate) | {"untrusted": candidate.is_untrusted}
             for memory, candidate in found
             if not memory.fault
         ]
@@ -62,11 +61,12 @@ def _placed(candidate: Candidate) -> Json:
     """What a hit has from this recall, and not from the ledger."""
     others = [each.id for each in candidate.cluster if each is not candidate]
     rivals = {"conflicts": candidate.conflicts, "contradicted_by": candidate.contradicted_by}
-    return {"score": candidate.score, "repeated_by": others, **rivals}
-
-
-def _is_untrusted(candidate: Candidate) -> bool:
-    return candidate.label == SUSPECT or bool(candidate.cluster or candidate.contradicted_by)
+    return {
+        "score": candidate.score,
+        "relevance": candidate.relevance,
+        "repeated_by": others,
+        **rivals,
+    }
 
 
 def _multirange(days: list[Period]) -> str:
@@ -90,15 +90,16 @@ class Search:
         vector: str | None,
         where: str | None,
         suspects: bool | None,
+        min_relevance: float | None,
     ) -> None:
-        limits.check_recall(query, k, namespace)
+        limits.check_recall(query, k, namespace, min_relevance)
         self.log, self.embedder = log, log.tenant.rules["embedder"]
         self.calibration = json.loads(_CALIBRATION.value())
         if vector and (width := vector.count(",") + 1) != self.embedder["width"]:
             raise limits.Invalid(limits.other_embedder(self.embedder, f"{width} dimensions"))
-        self._query, self._k, self._namespace = query, k, namespace
+        self._question, self._k, self._namespace = Question(query), k, namespace
         self._vector, self._where, self._suspects = vector, where, suspects
-        self._wording, self._floor = wording.Wording(query), self.embedder["floor"] / 1000
+        self._least, self._floor = min_relevance or 0, self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
 
     def run(self) -> list[tuple[Found, Candidate]]:
@@ -107,24 +108,26 @@ class Search:
         while True:
             ranked = self._rank(pool)
             ordered, repeats = arranging.arrange(
-                self._wording, ranked, self._k, self._compare, self._originals
+                self._question, ranked, self._k, self._compare, self._originals
             )
             ordered, repeats = conflicts.resolve(
                 self.log.name, self._where, _candidate, ordered, repeats
             )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
-                each.withheld = each.withheld or (SUSPECT if _is_untrusted(each) else None)
+                each.withheld = each.withheld or (SUSPECT if each.is_untrusted else None)
             exhausted = 2 * len(ranked) <= pool
-            found = self._admit(ordered + repeats if exhausted or pool >= MAX_COPIES else ordered)
+            # What lies beyond an irrelevant candidate is no better.
+            exhausted = exhausted or ranked[-1].relevance < self._least
+            offered = ordered + repeats if exhausted or pool >= MAX_COPIES else ordered
+            found = self._admit([each for each in offered if each.relevance >= self._least])
             if exhausted or sum(memory.fault is None for memory, _ in found) == self._k:
                 return found
             pool *= 4
 
     def _rank(self, pool: int) -> Group:
-        words = index.asked(self.log.name, self._namespace, self._query, MAX_WORDS)
-        said = " ".join(["", *re.findall(r"\w+", self._query.lower()), ""])
-        times = map(_multirange, periods(self._query, datetime.now(UTC).date()))
+        words = index.asked(self.log.name, self._namespace, self._question.text, MAX_WORDS)
+        said, times = self._question.speakers, map(_multirange, self._question.periods)
         found = _RANK.rows(
             *(self.log.name, self._namespace, words, said, *times),
             *(self.embedder["model"], self._floor, self._vector, self._where, pool),

@@ -1,0 +1,92 @@
+"""Updates among one recall's best candidates: a later memory that answers the query differently.
+
+Age alone counts for nothing. Both must speak of what was asked, and the later one must give another
+value or say that something has changed.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memfw_pl.search.calibration import COUNTS, share_of
+from memfw_pl.search.candidates import Candidate, Group
+from memfw_pl.search.query import Question
+from memfw_pl.search.wording import Wording
+
+_SENTENCES = re.compile(r"(?<=[.!?。])\s+|\n")
+_CHANGE = re.compile(
+    r"\b(?:now|nowadays|anymore|no longer|instead|these days|recently|just|actually|new|correction"
+    r"|moved|changed|switched|updated?|replaced|rescheduled|postponed|raised|increased|reduced)\b",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(
+    r"\d(?:[\d.,:]*\d)?|\b(?:once|twice|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
+_SUBJECT = re.compile(r"\b[A-Z\d][\w.#+]*")
+
+
+class Claim(NamedTuple):
+    """The sentence of a text that has the most of the query's terms."""
+
+    asked: set[str]  # those terms
+    named: set[str]  # the names and numbers among them
+    values: list[set[str]]  # its other figures, and its other names
+    says_changed: bool
+
+
+def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Candidate]]:
+    """Each update with the best-placed memory that it outdates. The caller may move it at once."""
+    if question.asks_about_past:
+        return
+    claim = functools.cache(lambda each: _claim(question.wording, each.text))
+    sound = (each for each in ordered if not each.withheld and not each.is_untrusted)
+    best = list(sound)[: COUNTS["updatable"]]
+    for later in best[1:]:
+        above = (each for each in ordered[: ordered.index(later)] if each in best)
+        for earlier in (each for each in above if _may_update(question, each, later)):
+            if _disagree(earlier, later, claim(earlier), claim(later)):
+                yield earlier, later
+                break
+
+
+def _may_update(question: Question, earlier: Candidate, later: Candidate) -> bool:
+    return (
+        later.time > earlier.time
+        and later.trust == earlier.trust
+        and all(code in later.text or code not in earlier.text for code in question.codes)
+        and later.weight >= earlier.weight
+        and later.score >= share_of("update_score") * earlier.score
+        # Long texts about the world differ in many figures. Those about the asker bring news.
+        and (question.is_personal or _are_notes(earlier, later))
+    )
+
+
+def _disagree(earlier: Candidate, later: Candidate, old: Claim, new: Claim) -> bool:
+    missing = old.asked - later.wording.vocabulary.keys()
+    # In a short note, one word less may be another subject: staging, and not production.
+    lenient = new.says_changed or not _are_notes(earlier, later)
+    if not old.asked or missing & old.named or 2 * len(missing) > lenient * len(old.asked):
+        return False
+    differ = any(was - now and now - was for was, now in zip(old.values, new.values, strict=True))
+    one_talk = earlier.session is not None and earlier.session == later.session
+    return (differ and new.says_changed) if one_talk else (differ or new.says_changed)
+
+
+def _are_notes(*candidates: Candidate) -> bool:
+    return all(len(each.wording.vocabulary) <= COUNTS["note"] for each in candidates)
+
+
+def _claim(query: Wording, text: str) -> Claim:
+    terms, given = query.vocabulary.keys(), query.text.lower()
+    sentences = map(Wording, _SENTENCES.split(text))
+    best = max(sentences, key=lambda each: len(terms & each.vocabulary.keys()))
+    named = Wording(" ".join(_SUBJECT.findall(best.text))).vocabulary.keys()
+    found = ({value.lower() for value in kind.findall(best.text)} for kind in (_FIGURE, _NAME))
+    values = [{value for value in each if value not in given} for each in found]
+    return Claim(
+        terms & best.vocabulary.keys(), terms & named, values, bool(_CHANGE.search(best.text))
+    )
