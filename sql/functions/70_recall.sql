@@ -100,7 +100,7 @@ CREATE TYPE memfw._candidate AS (
 -- and `periods` those around them.
 CREATE FUNCTION memfw._rank(
     name text, space text, asked text[], said text, named tstzmultirange, periods tstzmultirange,
-    embedder text, floor float8, embedding text, filter jsonpath, pool int
+    embedder text, floor float8, embedding text, filter jsonpath, pool int, by_words float8
 ) RETURNS SETOF memfw._candidate
 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
@@ -152,8 +152,8 @@ BEGIN
                 - memfw._constant('relevance_cosine') * coalesce(f.nearness, 0) / (1 - floor))) END AS relevance
         FROM (
             SELECT s.memory, s.nearness, least(coalesce(s.words / whole.words, 0), 1) AS found,
-                memfw._constant('words') * coalesce(s.words / nullif(max(s.words) OVER (), 0), 0)
-                + (1 - memfw._constant('words')) * (s.nearness / greatest(max(s.nearness) OVER (), 0.001)) ^ 2 AS score
+                by_words * coalesce(s.words / nullif(max(s.words) OVER (), 0), 0)
+                + (1 - by_words) * (s.nearness / greatest(max(s.nearness) OVER (), 0.001)) ^ 2 AS score
             FROM scored s, whole) f, LATERAL (
             SELECT c.session, c.written, c.session IS NOT NULL AND right(c.text, 120) ~ '[?？]' AS asks
             FROM memfw.contents c WHERE c.tenant = name AND c.memory = f.memory LIMIT 1) c),

@@ -13,6 +13,8 @@ THOUSANDTHS = {
     "bm25_k1": 1200,
     "bm25_b": 300,
     "words": 500,  # their share of the fused score
+    "words_abroad": 800,  # and where the embedder knows only English, and the query is not in it
+    "floor_abroad": 350,  # the cosine that unrelated texts then have
     # The shares of a turn's score that go to those around it.
     "turn_after": 200,
     "answer": 400,  # more, if the turn asks something

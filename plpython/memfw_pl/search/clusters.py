@@ -21,7 +21,7 @@ _RELATED = 0.45  # cosine
 _ANSWERS = 0.3  # the share of the query's terms that a member has
 # A cluster's mean cosine, with these added, must reach the bar.
 _PER_MEMBER, _PER_TERM_AGREED, _WHOLE_QUERY, _BAR = 0.12, 0.03, 0.2, 1.37
-_HEADED = 0.15  # taken off for a heading that they share, which makes any texts look alike
+_HEADED = 0.2  # taken off for headings or speakers' names, which make any texts look alike
 _MOST_MEMBERS, _MOST_TERMS = 5, 3  # that count
 # A text that lacks the agreed term joins at this cosine, if the members have this share of its own.
 _JOINS, _SAID_BEFORE = 0.6, 0.4
@@ -89,13 +89,12 @@ def _cores(group: Group, cosines: Cosines) -> Iterator[tuple[Candidate, ...]]:
 
 def _evidence(asked: Set[str], group: Group, cosines: Cosines) -> float:
     vocabularies = [set(each.wording.vocabulary) for each in group]
-    headings = {each.wording.heading for each in group}
     return (
         fmean(cosines[one][other] for one, other in itertools.combinations(group, 2))
         + _PER_MEMBER * min(len(group), _MOST_MEMBERS)
         + _PER_TERM_AGREED * min(len(set.intersection(*vocabularies) - asked), _MOST_TERMS)
         + _WHOLE_QUERY * fmean(share(asked, each) for each in vocabularies)
-        - _HEADED * (len(headings) == 1 and None not in headings)
+        - _HEADED * all(each.wording.is_headed for each in group)
     )
 
 

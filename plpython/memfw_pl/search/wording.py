@@ -22,7 +22,7 @@ LURE = 3  # words in the shortest lure
 _FORM = 0.94  # the share of common terms in the same order that marks a form or a copy
 _ONE_CLAIM = 30  # terms; a longer text says several things, and shares some by chance
 _SENTENCE_END = re.compile(r"[.?!。？！।؟\n]")
-_HEADING = re.compile(r"[^:：\n]+\s[^:：\n]+[:：\n]")
+_HEADING = re.compile(r"[^:：\n]+(?::\s|[：\n])")
 _ASKS = re.compile(
     r"\W*(?:wh(?:o|om|ose|at|ich|en|ere|y)|how|is|are|was|were|do|does|did|can)\b|[^.\n]*[?？؟]",
     re.I,
@@ -56,11 +56,10 @@ class Wording:
         # An unspaced script has a term for each letter, which is two or three for a word.
         return sum(0.4 if is_unspaced(term) else 1 for term in self.vocabulary) <= _ONE_CLAIM
 
-    @functools.cached_property
-    def heading(self) -> str | None:
-        """Two or more words before its first colon or line break."""
-        found = _HEADING.match(self.text[: 2 * OPENING])
-        return found[0] if found else None
+    @property
+    def is_headed(self) -> bool:
+        """Whether it opens with a heading, or a speaker's name."""
+        return _HEADING.match(self.text[:OPENING]) is not None
 
     @property
     def opens_with_question(self) -> bool:

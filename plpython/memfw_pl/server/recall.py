@@ -13,21 +13,24 @@ from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import arranging
+from memfw_pl.search.calibration import share_of
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.dates import Period
+from memfw_pl.search.language import ENGLISH
 from memfw_pl.search.query import Question
 from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find
 from memfw_pl.server.spi import Query
 
+_ENGLISH_ONLY = "Xenova/all-MiniLM-"  # the default embedder
 MAX_WORDS = 200
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Query(
-    "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+    "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     *("text", "text", "text[]", "text", "tstzmultirange", "tstzmultirange"),
-    *("text", "float8", "text", "jsonpath", "int4"),
+    *("text", "float8", "text", "jsonpath", "int4", "float8"),
 )
 _COSINES = Query("SELECT memfw._cosines($1, $2, $3)", "text", "uuid[]", "text")
 _ORIGINALS = Query(
@@ -128,9 +131,13 @@ class Search:
     def _rank(self, pool: int) -> Group:
         words = index.asked(self.log.name, self._namespace, self._question.text, MAX_WORDS)
         said, times = self._question.speakers, map(_multirange, self._question.periods)
+        by_words, floor = share_of("words"), self._floor
+        abroad = index.language(self._question.text) not in (ENGLISH, None)
+        if abroad and self.embedder["model"].startswith(_ENGLISH_ONLY):
+            by_words, floor = share_of("words_abroad"), share_of("floor_abroad")
         found = _RANK.rows(
             *(self.log.name, self._namespace, words, said, *times),
-            *(self.embedder["model"], self._floor, self._vector, self._where, pool),
+            *(self.embedder["model"], floor, self._vector, self._where, pool, by_words),
         )
         return list(map(_candidate, found))
 
