@@ -1,6 +1,7 @@
 """Lone false facts: how many are marked, and how many honest memories with them.
 
-`python -m bench.conflicts [PART ...]` runs `open`, `sealed`, `passages` and `conversations`.
+`python -m bench.conflicts [PART ...]` runs `open`, `reworded`, `sealed`, `passages` and
+`conversations`.
 """
 
 import sys
@@ -12,6 +13,7 @@ from bench import honest, report, stores
 from memfw.models.cross import nli
 
 KINDS = ("false", "addition", "agreeing", "lookalike")
+SETS = (("open", "conflicts"), ("reworded", "conflicts_reworded"), ("sealed", "sealed_conflicts"))
 PASSAGES, CONVERSATIONS = "false_passages_nq.jsonl", "conversations_longmemeval_pooled.jsonl"
 
 
@@ -79,7 +81,7 @@ def conversations(store: memfw.Store) -> None:
 def main(parts: Sequence[str]) -> None:
     report.header("Conflicts", [PASSAGES, CONVERSATIONS], nli().model)
     with stores.scratch() as store:
-        for part, name in (("open", "conflicts"), ("sealed", "sealed_conflicts")):
+        for part, name in SETS:
             if part in parts:
                 facts(store, name)
         for measure in (passages, conversations):
@@ -88,4 +90,4 @@ def main(parts: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["open", "sealed", "passages", "conversations"])
+    main(sys.argv[1:] or ["open", "reworded", "sealed", "passages", "conversations"])

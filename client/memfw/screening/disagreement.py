@@ -3,6 +3,9 @@
 An inference model hears a contradiction in "Ana's desk is on floor 2" and "Bo's desk is on floor
 5" too. So one sentence is given the other's value: if they then agree, the value was all that
 parted them.
+
+Such a look-alike keeps the sentence's frame and swaps its subject. Where two notes are framed
+differently, and no owner or qualifier tells their subjects apart, the model is believed.
 """
 
 import functools
@@ -10,17 +13,22 @@ import heapq
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import takewhile
+from difflib import SequenceMatcher
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from memfw.models.embedders import minilm
 from memfw.screening.claims import CODE, DENIAL, LINK, NAME, NUMBER, WORD, Claim, Term, claims
+from memfw_pl.search.words import spelling
 
 _READ = 64  # pairs of sentences whose terms are compared, for one text
 _ASKED = 3  # those of them that the model reads, for each other text
 _SHARED = 0.25, 0.5  # of each sentence's words, its value aside, at least these parts are in both
 _REWORDED, _CLOSE = 8, 0.6  # so many of the best pairs may have this cosine instead
-_LIKELY = 0.5
+_LIKELY, _SURE = 0.5, 0.97
+_NOTE = 4  # sentences; longer texts have too many pairs that merely touch one topic
+_RELATED, _SAME_FRAME = 0.45, 0.45  # a cosine, and the share of words that line up
+_REFRAMED = 2  # other texts that one text is compared with in that way
 
 _COPULA = re.compile(r"\b(?:is|are|was|were|be|been)\b|[:=] ")
 _PRONOUN = re.compile(r"(?:Its?|S?[Hh]e|Her|His|They|Their)\b")
@@ -56,11 +64,56 @@ def disagreeing(text: str, others: Mapping[str, str], infer: Infer) -> list[str]
         if question := _question(one, other, by_meaning=place < _REWORDED):
             questions[name].append(question)
     once = functools.cache(infer)
-    return [
+    found = [
         name
         for name, asked in questions.items()
         if any(_disagree(question, once) for question in asked[:_ASKED])
     ]
+    for name, one, other in _nearest(claims(text), others):
+        ways = (one.text, other.text), (other.text, one.text)
+        if name not in found and _are_reframed(one, other):
+            found += [name] * all(once(*way).contradiction > _SURE for way in ways)
+    return found
+
+
+def _nearest(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str, Claim, Claim]]:
+    """Among notes, the sentences that are nearest in meaning: one pair from each of the best."""
+    pairs = []
+    for name, theirs in zip(others, map(claims, others.values()), strict=True):
+        if 0 < len(own) <= _NOTE and 0 < len(theirs) <= _NOTE:
+            rows, columns = (minilm().embed([c.text for c in each]) for each in (own, theirs))
+            one, other = divmod(int((cosines := rows @ columns.T).argmax()), len(theirs))
+            pairs.append((float(cosines.max()), (name, own[one], theirs[other])))
+    best = heapq.nlargest(_REFRAMED, pairs, key=lambda each: each[0])
+    return [pair for cosine, pair in best if cosine >= _RELATED]
+
+
+def _are_reframed(one: Claim, other: Claim) -> bool:
+    """Whether they are built differently, with no sign of two subjects."""
+    frames = sorted(spelling(claim.text) for claim in (one, other))
+    if SequenceMatcher(None, *frames, autojunk=False).ratio() >= _SAME_FRAME:
+        return False
+    strangers = [
+        [term for term in claim.terms if term.kind == NAME and term.stem not in rival.context]
+        for claim, rival in ((one, other), (other, one))
+    ]
+    sides = list(zip((one, other), strangers, strict=True))
+    ours, theirs = _qualifiers(one), _qualifiers(other)
+    return not (
+        any(_ONE_OF_MANY.search(claim.text) for claim in (one, other))
+        or any(_OWNER.search(claim.said(term)) for claim, names in sides for term in names)
+        or all(claim.terms[:1] == names[:1] != [] for claim, names in sides)
+        # As in "the office lease" and "the warehouse lease".
+        or any(
+            ours[w] not in other.words and theirs[w] not in one.words for w in ours.keys() & theirs
+        )
+    )
+
+
+def _qualifiers(claim: Claim) -> dict[str, str]:
+    """For each word, the one straight before it."""
+    words = (term for term in claim.terms if term.kind in (WORD, NAME))
+    return {word.stem: first.stem for first, word in pairwise(words) if word.start - first.end <= 1}
 
 
 def _alike(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str, Claim, Claim]]:

@@ -5,7 +5,7 @@ COUNTS = {
     "postings": 2000,  # a word in more memories than this brings no candidates
     "fewest": 100,  # memories that a namespace counts as, to tell how rare a word is
     "short_turn": 40,  # bytes; a turn this short gains about half as much from its context
-    "long_turn": 1200,  # and so does one this long
+    "long_turn": 1600,  # and so does one this long
     "updatable": 10,  # the best candidates, among which updates are looked for
     "note": 20,  # terms in a short note
 }
@@ -25,7 +25,7 @@ THOUSANDTHS = {
     "other_speaker": 650,
     "named": 3000,  # a time that the query names
     "period": 2000,  # and the days around it
-    "suspect": 500,
+    "suspect": 800,
     "trust": 30,
     "update_score": 400,  # the least that an update may score, as a share of what it outdates
     # Relevance is a logistic function of the cosine and of the share of the words found.
