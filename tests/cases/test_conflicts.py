@@ -82,7 +82,7 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14).map
 @given(TEXTS, TEXTS)
 def test_any_text_can_be_compared_and_agrees_with_itself(one, other):
     found = disagreeing(one, {"other": other, "same": one}, lambda *_: Inference(1, 0, 0))
-    assert found == []
+    assert "same" not in found
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -90,6 +90,8 @@ def _nearest(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str,
 
 def _are_reframed(one: Claim, other: Claim) -> bool:
     """Whether they are built differently, with no sign of two subjects."""
+    if not (one.without(other) and other.without(one)):
+        return False  # one says nothing that the other lacks
     frames = sorted(spelling(claim.text) for claim in (one, other))
     if SequenceMatcher(None, *frames, autojunk=False).ratio() >= _SAME_FRAME:
         return False
