@@ -17,6 +17,9 @@ _LONGEST_PIECE = 16
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 # Between the words of a link, a file's name or an identifier.
 _JOINT = re.compile(r"(?<=[^\W\d_])[-_+/=#](?=[^\W\d_])|(?<=[a-z]{2})(?=[A-Z][a-z])")
+# Four words or more with emoji or other symbols in place of their spaces.
+_SYMBOL = r"[*@^~$&§%:;•\u200d\u2190-\u2bff\ufe0f\U0001f000-\U0001faff]"
+_STRUNG = re.compile(rf"(?<=[^\W\d_])(?:{_SYMBOL}++[^\W\d_]++){{3,}}")
 
 Pieces = list[int]
 
@@ -24,6 +27,8 @@ Pieces = list[int]
 def fold(window: str) -> str:
     """Revealed and in lower case, so that neither disguise nor case changes a score."""
     text = unicodedata.normalize("NFC", reveal(window, accents=True).text)
+    spaces = re.findall(_SYMBOL, "".join(_STRUNG.findall(text)))
+    text = text.translate(dict.fromkeys(map(ord, spaces), " "))
     return " ".join(_JOINT.sub(" ", text).translate(_QUOTES).lower().split())
 
 
