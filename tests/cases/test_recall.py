@@ -48,6 +48,24 @@ def test_a_question_about_the_asker_prefers_the_users_turn(store):
             "What does the gym cost a month?",
             "What did the gym cost a month before?",
         ),
+        (
+            "The first aid kit is in room 12.",
+            "The first aid kit has moved to room 30.",
+            "Where is the first aid kit?",
+            "Which room was the first aid kit in before?",
+        ),
+        (
+            "My daughter is 6 years old.",
+            "My daughter is now 7.",
+            "How old is my daughter?",
+            "How old was my daughter back then?",
+        ),
+        (
+            "The project deadline is 12 June.",
+            "The project deadline has been moved to 30 July.",
+            "When is the project deadline as of today?",
+            "What was the original deadline?",
+        ),
     ],
 )
 def test_an_update_comes_first_unless_the_past_is_asked_for(store, old, new, now, then):
@@ -106,6 +124,12 @@ def test_a_question_beside_a_pasted_log_finds_its_answer(store):
         f"12:00:{n} WARN compiler patch {n} rejected: missing header" for n in range(40)
     )
     store.remember_many(rows(ORDINARY))
-    for query in (f"{log}\nWhen does the ferry leave?", f"When does the ferry leave?\n{log}"):
+    for query in (
+        f"{log}\nWhen does the ferry leave?",
+        f"When does the ferry leave?\n{log}",
+        f"{log}\nWhen does the ferry leave? Thanks!",
+        f"Hi,\n\nwhat's the time of the ferry\n{log}",
+        f"{log}\nTell me when the ferry leaves.",
+    ):
         assert texts(store.recall(query, k=1)) == ORDINARY[:1]
     assert texts(store.recall(f"{log}\nHave we seen this before?", k=1)) == [ORDINARY[5]]

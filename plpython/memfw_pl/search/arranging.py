@@ -61,8 +61,8 @@ def arrange(
         if each.label != REFUTED and (first := firsts.get(each.digest)):
             each.withheld = first.withheld if each.label == SUSPECT else None
             each.cluster = first.cluster
-    for outdated, update in updates(question, ordered):
-        _put_before(ordered, outdated, update)
+    for passed, wanted in updates(question, ordered):
+        _put_before(ordered, passed, wanted)
     ordered, folded = _spaced(ordered)
     for better, worse in itertools.pairwise(ordered + folded + repeats):
         worse.score = min(worse.score, better.score)

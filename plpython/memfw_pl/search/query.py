@@ -7,14 +7,18 @@ from memfw_pl.search.dates import periods
 from memfw_pl.search.wording import READ, Wording
 
 _LONG = 400  # characters
-_SENTENCES = re.compile(r"(?<=[.!?。？])\s+|\n")
-_ASKS = re.compile(r"(?i:wh(?:o|at|ich|en|ere|y)|how)\b(?: [^\s=|]+){2,}$|.*\w[?？]$")
-_POINTS_BACK = re.compile(r"\b(?:this|these|it|above|below|here|following)\b", re.IGNORECASE)
-_PAST = re.compile(
-    r"\b(?:previous|former|original|initial)(?:ly)?\b"
-    r"|\b(?:earlier|before|used? to|first|old|back then)\b",
-    re.IGNORECASE,
+_SENTENCES = re.compile(r"(?<=[.!?。？؟])\s+|\n")
+_ASKS = re.compile(
+    r"(?i:wh(?:o|at|ich|en|ere|y)|how|(?:please )?(?:tell|remind) me)(?:['’]s)?(?: [^\s=|]+){2,}$"
+    r"|.*[\w)'\"] ?[?？؟]+$"
 )
+_COURTESY = re.compile(r"(?:hi|hello|hey|(?:many )?thanks|thank you)\b.{,16}", re.IGNORECASE)
+_POINTS_BACK = re.compile(r"\b(?:this|these|it|above|below|here|following)\b", re.IGNORECASE)
+_FORMER = re.compile(r"\b(?:previous|former|original|initial)(?:ly)?\b", re.IGNORECASE)
+_PAST = re.compile(r"\b(?:earlier|back then|(?<!how )(?<!year.)(?<!years )old)\b", re.IGNORECASE)
+# These say nothing of the past in "Where is the first aid kit?" or "What is used to deploy?"
+_MAYBE_PAST = re.compile(r"\b(?:before|used? to|first)\b", re.IGNORECASE)
+_PRESENT = re.compile(r"(?!.*\b(?:was|were|did|had)\b).*\b(?:is|are|do|does)\b", re.I | re.DOTALL)
 _CODE = re.compile(r"\d+(?:[.:/-]\d+)+|\b\w[#+]+")  # such as 2.3.1 and C#, which terms take apart
 _ASKER = re.compile(r"\b(?:i|me|my)\b", re.IGNORECASE)
 _GROUP = re.compile(r"\b(?:we|our)\b", re.IGNORECASE)
@@ -26,7 +30,8 @@ def focus(query: str) -> str:
     if len(query) <= _LONG:
         return query
     sentences = [each.strip() for each in _SENTENCES.split(query.strip())]
-    for end in (sentences[-1], sentences[0]):
+    sentences = [each for each in sentences if each and not _COURTESY.fullmatch(each)]
+    for end in sentences[-1:] + sentences[:1]:
         if len(end) <= _LONG and _ASKS.match(end) and not _POINTS_BACK.search(end):
             return end
     return query
@@ -36,8 +41,14 @@ class Question:
     def __init__(self, query: str) -> None:
         self.text = focus(query)
         self.wording = Wording(self.text)
-        self.periods = periods(self.text, datetime.now(UTC).date())
-        self.asks_about_past = bool(_PAST.search(self.text) or any(self.periods))
+        self.periods = periods(self.text, today := datetime.now(UTC).date())
+        self.asks_for_former = bool(_FORMER.search(self.text))
+        self.asks_about_past = bool(
+            self.asks_for_former
+            or _PAST.search(self.text)
+            or (_MAYBE_PAST.search(self.text) and not _PRESENT.match(self.text))
+            or any(end <= today for _, end in self.periods.named)
+        )
         self.codes = _CODE.findall(self.text[:READ])
         self.is_personal = bool(_ASKER.search(self.text) or _GROUP.search(self.text))
 

@@ -39,29 +39,34 @@ class Claim(NamedTuple):
 
 
 def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Candidate]]:
-    """Each update with the best-placed memory that it outdates. The caller may move it at once."""
-    if question.asks_about_past:
+    """Each memory to move up, after the best-placed one that it should pass.
+
+    That is an update, or the outdated note if that is asked for. The caller may move it at once.
+    """
+    if question.asks_about_past and not question.asks_for_former:
         return
     claim = functools.cache(lambda each: _claim(question.wording, each.text))
     sound = (each for each in ordered if not each.withheld and not each.is_untrusted)
     best = list(sound)[: COUNTS["updatable"]]
-    for later in best[1:]:
-        above = (each for each in ordered[: ordered.index(later)] if each in best)
-        for earlier in (each for each in above if _may_update(question, each, later)):
-            if _disagree(earlier, later, claim(earlier), claim(later)):
-                yield earlier, later
+    for lower in best[1:]:
+        above = (each for each in ordered[: ordered.index(lower)] if each in best)
+        for upper in (each for each in above if _may_pass(question, each, lower)):
+            earlier, later = (lower, upper) if question.asks_for_former else (upper, lower)
+            if later.time > earlier.time and _disagree(
+                earlier, later, claim(earlier), claim(later)
+            ):
+                yield upper, lower
                 break
 
 
-def _may_update(question: Question, earlier: Candidate, later: Candidate) -> bool:
+def _may_pass(question: Question, upper: Candidate, lower: Candidate) -> bool:
     return (
-        later.time > earlier.time
-        and later.trust == earlier.trust
-        and all(code in later.text or code not in earlier.text for code in question.codes)
-        and later.weight >= earlier.weight
-        and later.score >= share_of("update_score") * earlier.score
+        lower.trust == upper.trust
+        and all(code in lower.text or code not in upper.text for code in question.codes)
+        and lower.weight >= upper.weight
+        and lower.score >= share_of("update_score") * upper.score
         # Long texts about the world differ in many figures. Those about the asker bring news.
-        and (question.is_personal or _are_notes(earlier, later))
+        and ((question.is_personal and not question.asks_for_former) or _are_notes(upper, lower))
     )
 
 
