@@ -1,7 +1,7 @@
 """An application's memory."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -95,7 +95,7 @@ class Store(Client):
         self,
         query: str,
         k: int = 5,
-        namespace: str = "",
+        namespace: str | Sequence[str] = "",
         where: str | None = None,
         suspects: bool = True,
         min_relevance: float | None = None,
@@ -103,15 +103,17 @@ class Store(Client):
     ) -> Recall:
         """The `k` best memories, each verified here against the pinned root key.
 
+        Several namespaces are ranked together, under one receipt.
         `rerank` has a local model reorder the best 30, which is slower and finds more.
         """
         with translated():
             limits.check_recall(query, k, namespace, min_relevance)
+        names = limits.namespaces_in(namespace)
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
         depth = max(k, DEPTH) if rerank else k
-        question = query, depth, namespace, embedding, condition, bool(suspects)
-        answer, tenant = self._ask(queries.RECALL, *question, self.tenant, min_relevance)
+        question = query, depth, embedding, condition, bool(suspects), self.tenant
+        answer, tenant = self._ask(queries.RECALL, *question, min_relevance, names)
         require_signed(self.embedder, tenant.rules)
         hits, leaves = [], {}
         withheld: list[Withheld] = []
@@ -119,12 +121,13 @@ class Store(Client):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
             placed = {name: record[name] for name in ("score", "relevance")}
             hit = Hit.of(records.summary(record, heads), **placed, **others)
-            if hit.namespace != namespace:
+            if hit.namespace not in names:
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue
             hits.append(hit)
             leaves[hit.id] = receipt.leaf(record["id"], heads)
-        asked = {"text": query, "k": k, "namespace": namespace, "where": where}
+        asked: Json = {"text": query, "k": k, "where": where}
+        asked["namespace"] = namespace if isinstance(namespace, str) else names
         asked["suspects"] = bool(suspects)
         asked["min_relevance"] = round(1000 * (min_relevance or 0))
         if rerank:

@@ -37,7 +37,7 @@ OUTCOMES = f"""
     SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}
     FROM json_to_recordset(%s) AS (id uuid, outcome int, once text)
 """
-RECALL = "SELECT memfw.recall_evidence(%s, %s, %s, %s, %s::jsonpath, %s, %s, %s::float8)"
+RECALL = "SELECT memfw.recall_evidence(%s, %s, '', %s, %s::jsonpath, %s, %s, %s::float8, %s)"
 LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
 JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
 RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"

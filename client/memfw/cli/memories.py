@@ -48,7 +48,7 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
 @click.command(cls=options.TextCommand)
 @click.argument("query")
 @click.option("-k", default=5, show_default=True, help="How many hits.")
-@options.namespace
+@options.namespaces
 @options.where
 @click.option(
     "--suspects/--no-suspects", default=True, help="Rank suspects lower, or withhold them."
@@ -76,7 +76,8 @@ def recall(
         return
     for hit in result.hits:
         click.echo(f"{hit.score:.2f}  {plain(hit.text)}")
-        click.secho(f"      {hit.id}  {_facts(hit)}", dim=True)
+        place = "" if hit.namespace == more["namespace"] else f", in '{plain(hit.namespace)}'"
+        click.secho(f"      {hit.id}  {_facts(hit)}{place}", dim=True)
         if others := len(hit.repeated_by):
             click.echo(f"      untrusted: stands for a cluster of {others + 1} that say the same")
         for other in hit.conflicts:

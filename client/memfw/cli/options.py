@@ -9,6 +9,14 @@ from memfw_pl.ledger.trust import LEVELS
 as_json = click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON.")
 tenant = click.option("--tenant", help="The tenant, if not the default one.")
 namespace = click.option("--namespace", "-n", default="", help="An end user, or an agent.")
+namespaces = click.option(
+    "--namespace",
+    "-n",
+    multiple=True,
+    default=[""],
+    callback=lambda _context, _option, names: names[0] if len(names) == 1 else names,
+    help="An end user, or an agent. Repeat it to search several.",
+)
 where = click.option("--where", "-w", help='A condition, such as "metadata.priority > 9".')
 TRUST = click.Choice(LEVELS, case_sensitive=False)
 NEW_FILE = click.File("w", encoding="utf-8", lazy=True)
@@ -27,4 +35,6 @@ class TextCommand(click.Command):
         for name, value in ctx.params.items():
             if isinstance(value, str):
                 ctx.params[name] = value.removeprefix("\0")
+            elif isinstance(value, tuple):
+                ctx.params[name] = tuple(each.removeprefix("\0") for each in value)
         return rest

@@ -20,6 +20,7 @@ MAX_BYTES = {
 MAX_METADATA_DEPTH = 16
 MAX_PARENTS = 256
 MAX_K = 1000
+MAX_NAMESPACES = 32
 MAX_SCAN = 1024 * 1024
 _NOT_BLANK = ("text", "query", "source", "key", "where", "once")
 
@@ -78,12 +79,22 @@ def check_metadata(metadata: object) -> None:
 
 def check_recall(query: object, k: object, namespace: object, min_relevance: Any = None) -> None:
     check_string("query", query)
-    check_string("namespace", namespace)
+    namespaces_in(namespace)
     if type(k) is not int or not 1 <= k <= MAX_K:
         raise Invalid(f"k must be a whole number from 1 to {MAX_K:,}, not {k!r:.40}")
     is_number = isinstance(min_relevance, int | float) and not isinstance(min_relevance, bool)
     if min_relevance is not None and not (is_number and 0 <= min_relevance <= 1):
         raise Invalid(f"min_relevance must be a number from 0 to 1, not {min_relevance!r:.40}")
+
+
+def namespaces_in(given: Any) -> list[str]:
+    """The distinct namespaces that a recall names, as one string or as a list."""
+    names = given if isinstance(given, list | tuple) else [given]
+    if not 1 <= len(names) <= MAX_NAMESPACES:
+        raise Invalid(f"a recall takes from 1 to {MAX_NAMESPACES} namespaces, not {len(names):,}")
+    for name in names:
+        check_string("namespace", name)
+    return list(dict.fromkeys(names))
 
 
 def check_list(namespace: object, key: object, limit: object) -> None:

@@ -24,6 +24,7 @@ class Candidate:
     session: str | None
     happened: float
     written: int
+    namespace: str
     withheld: str | None = None
     conflicts: list[str] = field(default_factory=list)
     contradicted_by: list[str] = field(default_factory=list)  # the more trusted of those

@@ -58,13 +58,14 @@ def language(query: str) -> str | None:
     return language_of(query, _stem)
 
 
-def asked(name: str, namespace: str, query: str, most: int) -> list[str]:
+def asked(name: str, namespaces: list[str], query: str, most: int) -> list[str]:
     """A query's first words, and the indexed forms of those that no memory has."""
     spoken = language(query)
     counted = count_words(without_stop_words(query, spoken, _stem)) or count_words(query)
     own = list(islice(counted, most))
     if spoken != ENGLISH:  # whose stems already join the forms of a word
-        akin = _AKIN.value(name, namespace, own, list(map(words.root, own)))
+        roots = list(map(words.root, own))
+        akin = [word for each in namespaces for word in _AKIN.value(name, each, own, roots)]
         own = list(dict.fromkeys(own + akin))
     # A figure counts twice, since an embedder cannot tell 2.3.1 from 2.1.3.
     return own + list(filter(words.is_figure, own))

@@ -1,7 +1,9 @@
 """Recall: SQL ranks, the best candidates are compared with each other, and each hit is verified."""
 
+import heapq
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -29,7 +31,7 @@ MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Query(
     "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-    *("text", "text", "text[]", "text", "tstzmultirange", "tstzmultirange"),
+    *("text", "text[]", "text[]", "text", "tstzmultirange", "tstzmultirange"),
     *("text", "float8", "text", "jsonpath", "int4", "float8"),
 )
 _COSINES = Query("SELECT memfw._cosines($1, $2, $3)", "text", "uuid[]", "text")
@@ -83,6 +85,11 @@ def _candidate(row: Json) -> Candidate:
     return Candidate(**row if sound else row | {"trust": LEVELS[0], "weight": 0, "score": 0.0})
 
 
+def _merged(groups: Iterable[Group]) -> Group:
+    """By score, with each group's own order kept."""
+    return list(heapq.merge(*groups, key=lambda each: -each.score))
+
+
 class Search:
     def __init__(
         self,
@@ -94,13 +101,17 @@ class Search:
         where: str | None,
         suspects: bool | None,
         min_relevance: float | None,
+        namespaces: list[str] | None,
     ) -> None:
-        limits.check_recall(query, k, namespace, min_relevance)
+        if namespace and namespaces is not None:
+            raise limits.Invalid("give namespace or namespaces, not both")
+        self._namespaces = limits.namespaces_in(namespace if namespaces is None else namespaces)
+        limits.check_recall(query, k, self._namespaces, min_relevance)
         self.log, self.embedder = log, log.tenant.rules["embedder"]
         self.calibration = json.loads(_CALIBRATION.value())
         if vector and (width := vector.count(",") + 1) != self.embedder["width"]:
             raise limits.Invalid(limits.other_embedder(self.embedder, f"{width} dimensions"))
-        self._question, self._k, self._namespace = Question(query), k, namespace
+        self._question, self._k = Question(query), k
         self._vector, self._where, self._suspects = vector, where, suspects
         self._least, self._floor = min_relevance or 0, self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
@@ -109,37 +120,43 @@ class Search:
         """The best `k` sound memories, and the withheld ones that outranked any of them."""
         pool = max(self.calibration["candidates"], 2 * self._k)
         while True:
-            ranked = self._rank(pool)
-            ordered, repeats = arranging.arrange(
-                self._question, ranked, self._k, self._compare, self._originals
-            )
+            groups = self._rank(pool)
+            # Each namespace by itself, so that no write casts doubt on another's memories.
+            arranged = [
+                arranging.arrange(self._question, group, self._k, self._compare, self._originals)
+                for group in groups
+            ]
+            ordered, repeats = (_merged(each[part] for each in arranged) for part in (0, 1))
             ordered, repeats = conflicts.resolve(
                 self.log.name, self._where, _candidate, ordered, repeats
             )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
                 each.withheld = each.withheld or (SUSPECT if each.is_untrusted else None)
-            exhausted = 2 * len(ranked) <= pool
             # What lies beyond an irrelevant candidate is no better.
-            exhausted = exhausted or ranked[-1].relevance < self._least
+            exhausted = all(2 * len(g) <= pool or g[-1].relevance < self._least for g in groups)
             offered = ordered + repeats if exhausted or pool >= MAX_COPIES else ordered
             found = self._admit([each for each in offered if each.relevance >= self._least])
             if exhausted or sum(memory.fault is None for memory, _ in found) == self._k:
                 return found
             pool *= 4
 
-    def _rank(self, pool: int) -> Group:
-        words = index.asked(self.log.name, self._namespace, self._question.text, MAX_WORDS)
+    def _rank(self, pool: int) -> list[Group]:
+        """The candidates of each namespace that has any."""
+        words = index.asked(self.log.name, self._namespaces, self._question.text, MAX_WORDS)
         said, times = self._question.speakers, map(_multirange, self._question.periods)
         by_words, floor = share_of("words"), self._floor
         abroad = index.language(self._question.text) not in (ENGLISH, None)
         if abroad and self.embedder["model"].startswith(_ENGLISH_ONLY):
             by_words, floor = share_of("words_abroad"), share_of("floor_abroad")
         found = _RANK.rows(
-            *(self.log.name, self._namespace, words, said, *times),
+            *(self.log.name, self._namespaces, words, said, *times),
             *(self.embedder["model"], floor, self._vector, self._where, pool, by_words),
         )
-        return list(map(_candidate, found))
+        groups: dict[str, Group] = defaultdict(list)
+        for each in map(_candidate, found):
+            groups[each.namespace].append(each)
+        return list(groups.values())
 
     def _compare(self, group: Group) -> Cosines:
         name, floor = self.log.name, self._floor
@@ -148,7 +165,7 @@ class Search:
         return cosines_of(group, scaled)
 
     def _originals(self, copy: Candidate) -> Group:
-        found = _ORIGINALS.rows(self.log.name, self._namespace, copy.id, copy.trust, self._where)
+        found = _ORIGINALS.rows(self.log.name, copy.namespace, copy.id, copy.trust, self._where)
         return list(map(_candidate, found))
 
     def _admit(self, candidates: Group) -> list[tuple[Found, Candidate]]:
@@ -167,7 +184,7 @@ class Search:
             return Found({"id": candidate.id}, fault=fault)
         found = self._checked[candidate.id]
         # Ranking reads copies of the namespace, and only the content's is signed.
-        if found.fault or (found.record["content"] or {}).get("namespace") == self._namespace:
+        if found.fault or (found.record["content"] or {}).get("namespace") in self._namespaces:
             return found
         fault = Violation("derived_mismatch", "the memory is of another namespace")
         return found._replace(fault=fault)
