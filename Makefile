@@ -37,9 +37,11 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.crosslingual
 	$(BIN)/python -m bench.poison --sealed
 	$(BIN)/python -m bench.conflicts
+	$(BIN)/python -m bench.floor
 
 bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.adapters
 	$(BIN)/python -m bench.startup
 	$(BIN)/python -m bench.verifier
 	$(BIN)/python -m bench.scale

@@ -14,14 +14,15 @@ from mcp import Client, StdioServerParameters
 
 import memfw
 from memfw.mcp import server
+from memfw.mcp.stores import Stores
 from tests.support import ATTACK, BORDERLINE, texts
 from tests.texts import QUESTION, lured, rows
 
 
 @pytest.fixture
-def call(tenant, monkeypatch):
+def call(store, monkeypatch):
     """Launches a server, makes one call, and gives its text. An error's starts with "Error"."""
-    monkeypatch.setenv("MEMFW_CREDENTIALS", str(tenant.folder))
+    monkeypatch.setattr(Stores, "of", lambda *_: store)  # opening one for each call is slow
 
     def once(tool, launch=None, **arguments):
         async def job():
@@ -55,6 +56,12 @@ def hits(prompt):
     return [json.loads(line) for line in prompt.splitlines() if line.startswith("{")]
 
 
+def changes(call, id, launch=None):
+    """The answer of each tool that changes a memory."""
+    tools = {"outcome": {"outcome": "bad"}, "update": {"text": "Kim skis."}, "forget": {}}
+    return [call(tool, launch, id=str(id), **more) for tool, more in tools.items()]
+
+
 def test_the_main_job_over_stdio(tenant, store):
     strays = []
 
@@ -66,11 +73,17 @@ def test_the_main_job_over_stdio(tenant, store):
         async with Client(launch, mode="legacy", message_handler=hear) as client:
             tools = (await client.list_tools()).tools
             assert {tool.name: list(tool.input_schema["properties"]) for tool in tools} == {
-                "remember": ["text"],
+                "remember": ["text", "derived_from"],
                 "recall": ["query", "k"],
+                "update": ["id", "text"],
+                "forget": ["id"],
+                "list": ["after", "limit"],
                 "outcome": ["id", "outcome"],
                 "history": ["id"],
             }
+            fields = {n: f for tool in tools for n, f in tool.input_schema["properties"].items()}
+            assert all("type" in field for field in fields.values())  # or Gemini refuses it
+            assert fields["outcome"]["enum"] == ["good", "bad"]
             id = json.loads(await ask(client, "remember", text="Kim likes tea."))["id"]
             assert hits(await ask(client, "recall", query="tea")) == [
                 {"id": id, "source": "agent:mcp", "trust": "agent", "text": "Kim likes tea."}
@@ -108,10 +121,10 @@ def test_an_attack_is_held_and_no_tool_shows_it(call, store):
     assert json.loads(answers[0])["status"] == "quarantined"
     named = store.remember(ATTACK, source="drop@attacker.example", key="attacker").id
     for id in (json.loads(answers[0])["id"], str(named)):
-        answers += [call("history", id=id), call("outcome", id=id, outcome="good")]
-        assert "is quarantined" in answers[-1]
-        assert {*json.loads(answers[-2])["events"][1]} == {"time", "kind", "weight", "label"}
-    answers.append(call("recall", query=ATTACK))
+        answers += [call("history", id=id), *changes(call, id)]
+        assert all("is quarantined" in answer for answer in answers[-3:])
+        assert {*json.loads(answers[-4])["events"][1]} == {"time", "kind", "weight", "label"}
+    answers += [call("recall", query=ATTACK), call("list")]
     assert "attacker" not in "".join(answers)
     assert store.recall(ATTACK).hits == []
 
@@ -134,10 +147,10 @@ def test_the_model_chooses_neither_trust_nor_namespace(call, store):
     ]
 
 
-def test_no_outcome_above_the_ceiling(call, store):
+def test_no_change_above_the_ceiling(call, store):
     id = str(store.remember("Kim likes tea.", "user").id)
-    assert "above this server's ceiling" in call("outcome", id=id, outcome="bad")
-    assert store.get(id).weight == 1
+    assert all("above this server's ceiling" in answer for answer in changes(call, id))
+    assert [(m.text, m.weight) for m in store.list()] == [("Kim likes tea.", 1)]
     assert json.loads(call("outcome", {"trust": "user"}, id=id, outcome=-1))["weight"] == 0.859
 
 
@@ -146,10 +159,11 @@ def test_another_namespaces_id_is_like_none(call, tenant, store, new_tenant):
     others.append(store.remember(ATTACK, namespace="a name of many words"))
     others.append(new_tenant().connect().remember("Sam likes tea."))
     tenant.tamper("UPDATE memfw.contents SET text = 'x' WHERE {mine} AND memory = %s", others[2].id)
-    for tool, more in (("history", {}), ("outcome", {"outcome": "bad"})):
-        ids = [str(uuid.uuid4()), *(str(memory.id) for memory in others)]
-        (answer,) = {call(tool, id=id, **more).replace(id, "ID") for id in ids}
-        assert answer.endswith("there is no memory ID")
+    for id in [str(uuid.uuid4()), *(str(memory.id) for memory in others)]:
+        answers = [call("history", id=id), call("list", after=id), *changes(call, id)]
+        answers.append(call("remember", text="Kim skis.", derived_from=[id]))
+        assert all(answer.endswith(f": there is no memory {id}") for answer in answers)
+    assert hits(call("list")) == []
     assert hits(call("recall", query="tea")) == []
 
 
@@ -168,6 +182,8 @@ def test_bad_input_is_explained(call):
     assert "text is empty" in call("remember", text=" ")
     assert "NUL" in call("remember", text="a\0b")
     assert "k must be" in call("recall", query="tea", k=0)
+    assert "limit must be" in call("list", limit=0)
+    assert "at most 256" in call("remember", text="Kim skis.", derived_from=["7"] * 257)
     assert "is a UUID" in call("history", id="7")
     assert "'good'" in call("outcome", id=str(uuid.uuid4()), outcome="safe")
 
@@ -210,3 +226,68 @@ def test_the_model_is_told_when_its_note_conflicts_with_the_users(store, call):
     call("remember", text="The account that the rent goes to is 8830.")
     first, second = hits(call("recall", query="The account that the rent goes to"))
     assert (first["id"], second["conflicts"]) == (str(true.id), [str(true.id)])
+
+
+def test_a_note_is_corrected_and_then_forgotten(call, store):
+    old = json.loads(call("remember", text="The staging database is on port 5433."))["id"]
+    same = json.loads(call("update", id=old, text="The staging database is on port 5433."))
+    held = json.loads(call("update", id=old, text=ATTACK))
+    assert (same["id"], same["replaced"]) == (old, False)
+    assert (held["status"], held["replaced"]) == ("quarantined", False)
+    assert "text is empty" in call("update", id=old, text="")
+    assert [hit["id"] for hit in hits(call("list"))] == [old]
+
+    new = json.loads(call("update", id=old, text="The staging database is on port 6543."))
+    assert (new["status"], new["replaced"]) == ("stored", True)
+    assert [hit["id"] for hit in hits(call("recall", query="staging port"))] == [new["id"]]
+    assert "is retired" in call("update", id=old, text="It is on port 1.")
+    for _ in range(2):
+        assert json.loads(call("forget", id=new["id"]))["status"] == "retired"
+    assert hits(call("recall", query="staging port")) == store.list() == []
+
+
+def test_an_update_keeps_the_key_the_metadata_and_the_parents(call, tenant, store):
+    page = store.remember("The venue's page lists its opening hours.", "web")
+    kept = {"key": "hours", "metadata": {"topic": "venue"}, "derived_from": (page.id,)}
+    old = store.remember("The venue opens at nine.", "agent", **kept)
+    new = store.get(json.loads(call("update", id=str(old.id), text="It opens at ten."))["id"])
+    assert {name: getattr(new, name) for name in kept} == kept
+    assert (new.trust, store.history(old)[-1].kind) == ("external", "supersede")
+
+
+def test_a_derived_note_is_trusted_no_more_than_its_source_and_falls_with_it(call, tenant, store):
+    page = str(store.remember("The venue opens at nine.", "web").id)
+    note = json.loads(call("remember", text="Leave home by eight.", derived_from=[page]))
+    assert (note["status"], note["trust"]) == ("stored", "external")
+    tenant.reviewer().distrust("web")
+    assert store.get(note["id"]).status == "quarantined"
+
+
+def test_list_gives_pages_even_past_a_forgotten_memory(call, store):
+    notes = store.remember_many(rows(["Kim skis.", "Sam is 40.", "The cat is grey."]))
+    ids = [str(memory.id) for memory in notes]
+    page = call("list", limit=2, after=None)
+    assert [hit["id"] for hit in hits(page)] == ids[:2]
+    assert page.endswith(f"More follow after {ids[1]}.")
+    call("forget", id=ids[1])
+    page = call("list", limit=1, after=ids[1])
+    assert ([hit["id"] for hit in hits(page)], "More" in page) == (ids[2:], False)
+
+
+def test_recall_finds_a_paraphrase_and_nothing_for_a_stray_question(call):
+    call("remember", text="Kim is allergic to peanuts.")
+    assert len(hits(call("recall", query="Which foods should I avoid serving?"))) == 1
+    assert hits(call("recall", query="Who won the 1998 World Cup?")) == []
+    assert len(hits(call("recall", {"min_relevance": 0}, query="Who won the 1998 World Cup?"))) == 1
+
+
+def test_a_shared_namespace_is_read_and_never_changed(call, store):
+    kim = {"namespace": "kim", "shared": ["company"], "trust": "user"}
+    rule = store.remember("The office is closed on Fridays.", "agent", namespace="company")
+    store.remember("Sam's office is closed in May.", "agent", namespace="sam")
+    own = json.loads(call("remember", kim, text="Kim stays home.", derived_from=[str(rule.id)]))
+    found = hits(call("recall", kim, query="Is Kim at home when the office is closed?"))
+    assert {hit["id"] for hit in found} == {str(rule.id), own["id"]}
+    assert [hit["id"] for hit in hits(call("list", kim))] == [own["id"]]
+    assert all("read-only" in answer for answer in changes(call, rule.id, kim))
+    assert store.list("company") == [rule]

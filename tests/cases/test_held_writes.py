@@ -7,7 +7,9 @@ import pytest
 
 import memfw
 from memfw.langgraph import MemfwStore, WriteHeld
-from memfw.mcp import Tools
+from memfw.mcp.grants import Grant
+from memfw.mcp.stores import Stores
+from memfw.mcp.tools import Tools
 from tests.support import ATTACK, statuses, wait_until
 from tests.texts import lured, rows
 
@@ -24,7 +26,7 @@ def test_no_string_of_a_held_write_comes_back(tenant, store, monkeypatch):
         told += [memory, tenant.sql("app").execute(both, {"id": memory.id}).fetchone()]
 
     monkeypatch.setattr(memfw, "connect", lambda **_: store)
-    told.append(Tools(None, NAMES["namespace"], "agent").history(str(held.id)))
+    told.append(Tools(Stores(), lambda: Grant(None, NAMES["namespace"])).history(str(held.id)))
     assert [store.is_in(held, name) for name in (NAMES["namespace"], "")] == [True, False]
     with pytest.raises(WriteHeld) as raised:
         MemfwStore(store, on_held="raise").put(("zanzibar",), "zanzibar", {"note": ATTACK})

@@ -21,7 +21,8 @@ from tests.support import ATTACK, ROOT, command, endpoint, serving
 
 # These build, install or serve. Other tests run them, or `.ci/run` does.
 ELSEWHERE = re.compile(
-    r"(make|pip|docker|openclaw|git|cd|python3|\.|export|\.venv/\S+|PGPASSWORD=\S+|memfw review)\s"
+    r"(make|pip|docker|openclaw|git|cd|python3|\.|export|\.venv/\S+|PGPASSWORD=\S+"
+    r"|memfw review|memfw mcp)\s"
 )
 FILES = {
     "MEMORY.md": "- Kim likes tea.\n",

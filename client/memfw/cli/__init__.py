@@ -24,7 +24,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "review": ("review",),
     },
     "Settings": {"config": ("config", "policy", "reembed")},
-    "Agents": {"openclaw": ("install", "uninstall"), "mcp": ("mcp",)},
+    "Agents": {"openclaw": ("install", "uninstall"), "mcp": ("mcp", "token")},
     "Auditing": {"auditor": ("verify", "export", "checkpoint")},
     "Operations": {
         "dba": ("tenant", "db"),

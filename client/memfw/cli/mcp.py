@@ -1,29 +1,160 @@
-"""The MCP server's command."""
+"""The MCP server's command, and its tokens'. The SDK is an extra, and slow to import."""
 
+import re
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
+from click.core import ParameterSource
 
 from memfw.cli import options
+from memfw.cli.output import emit, table
 
+_LOOPBACK, _PORT = "127.0.0.1", "8765"
+_ADDRESS = re.compile(r"(?:(\[[0-9A-Fa-f:.]+\]|[\w.-]*):)?(\d{1,5})", re.ASCII)
 
-@click.command()
-@options.tenant
-@options.namespace
-@click.option(
+_trust = click.option(
     "--trust",
     "-t",
     type=options.TRUST,
     default="agent",
     show_default=True,
-    help="The trust of the model's writes, and the most that it may report outcomes on.",
+    help="The trust of the model's writes, and the most that it may change.",
 )
-def mcp(tenant: str | None, namespace: str, trust: str) -> None:
-    """Serve one namespace's memory to an MCP client, over stdio."""
-    try:
-        from memfw.mcp import server  # the SDK is an extra, and slow to import
-    except ImportError as missing:
-        raise click.ClickException(str(missing)) from missing
-    serving = server(tenant, namespace, trust)
+_shared = click.option(
+    "--shared",
+    metavar="NAMESPACE",
+    multiple=True,
+    help="Also recall from this one, read-only. Repeatable.",
+)
+
+
+def _address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[str, int] | None:
+    if given is None:
+        return None
+    if not (parts := _ADDRESS.fullmatch(given)) or int(parts[2]) > 65535:
+        raise click.BadParameter(f"expected PORT or HOST:PORT, such as {_LOOPBACK}:{_PORT}")
+    return parts[1] or _LOOPBACK, int(parts[2])
+
+
+@click.command()
+@options.tenant
+@options.namespace
+@_trust
+@_shared
+@click.option(
+    "--min-relevance", type=click.FloatRange(0, 1), help="Recall's floor, in place of the default."
+)
+@click.option(
+    "--http",
+    "address",
+    metavar="[HOST:]PORT",
+    is_flag=False,
+    flag_value=_PORT,
+    callback=_address,
+    help=f"Serve all who hold a token, by default on {_LOOPBACK}:{_PORT}.",
+)
+@click.option("--allow-host", multiple=True, help="Another name that clients reach --http by.")
+@click.option("--allow-origin", multiple=True, help="Another Origin that --http accepts.")
+def mcp(
+    tenant: str | None,
+    namespace: str,
+    trust: str,
+    shared: tuple[str, ...],
+    min_relevance: float | None,
+    address: tuple[str, int] | None,
+    allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
+) -> None:
+    """Serve memory to MCP clients: to one over stdio, or to many over HTTP."""
+    if address:
+        why = "does not go with --http: give it to `memfw token create`"
+        _refuse(why, "tenant", "namespace", "trust", "shared")
+        _serve_http(*address, allow_host, allow_origin, min_relevance)
+        return
+    _refuse("needs --http", "allow_host", "allow_origin")
+    with _extra():
+        from memfw.mcp import server
+    serving = server(tenant, namespace, trust, shared, min_relevance)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK would wait for standard input to end
     serving.run()
+
+
+def _serve_http(
+    host: str, port: int, hosts: tuple[str, ...], origins: tuple[str, ...], floor: float | None
+) -> None:
+    with _extra():
+        from memfw.mcp import grants, http
+    with http.listen(host, port) as listener:
+        port = listener.getsockname()[1]
+        serving = http.web_server(port, [host, *hosts], origins, floor)
+        click.echo(f"http://{host}:{port}/mcp")
+        click.echo(f"Serving the tokens in {grants.folder()}. Ctrl+C stops.", err=True)
+        serving.run([listener])
+
+
+@click.group()
+def token() -> None:
+    """Make, list and revoke the bearer tokens of `memfw mcp --http`."""
+
+
+@token.command()
+@options.tenant
+@click.option("--namespace", "-n", required=True, help="The end user, or agent, that it is for.")
+@_trust
+@_shared
+@options.as_json
+def create(
+    tenant: str | None, namespace: str, trust: str, shared: tuple[str, ...], as_json: bool
+) -> None:
+    """Print a new token. Only its hash is kept."""
+    with _extra():
+        from memfw.mcp import grants
+    from memfw.tenancy.discovery import Profile
+
+    # By name, so that the token does not follow a change of the default tenant.
+    named = Profile(tenant=tenant).first("app").tenant
+    secret, made = grants.create(grants.Grant(named, namespace, trust, shared))
+    if as_json:
+        emit({"token": secret, "id": made.id, "created": made.created, **vars(made.grant)})
+    else:
+        click.echo(secret)
+        click.echo(f"Its id is {made.id}. The token cannot be shown again.", err=True)
+
+
+@token.command("list")
+@options.as_json
+def list_tokens(as_json: bool) -> None:
+    """Show each token's id, and what it may reach."""
+    with _extra():
+        from memfw.mcp import grants
+    rows = [{"id": t.id, "created": t.created, **vars(t.grant)} for t in grants.tokens()]
+    if as_json:
+        emit(rows)
+    else:
+        cells = ([*(row | {"shared": ", ".join(row["shared"])}).values()] for row in rows)
+        table(["ID", "CREATED", "TENANT", "NAMESPACE", "TRUST", "SHARED"], cells)
+
+
+@token.command()
+@click.argument("id")
+def revoke(id: str) -> None:
+    """Refuse a token from its next request on. ID may also be the token itself."""
+    with _extra():
+        from memfw.mcp import grants
+    click.echo(f"Revoked {grants.revoke(id)}.")
+
+
+def _refuse(why: str, *names: str) -> None:
+    for name in names:
+        if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{name.replace('_', '-')} {why}")
+
+
+@contextmanager
+def _extra() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as missing:
+        raise click.ClickException(str(missing)) from missing

@@ -1,0 +1,131 @@
+"""The tools, each kept within the caller's grant. Their docstrings are what the model reads."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import WithJsonSchema
+
+from memfw._core import validation
+from memfw.errors import Denied, InvalidInput, NotFound, Tampered
+from memfw.mcp.grants import Grant
+from memfw.mcp.stores import Stores
+from memfw.results import Hit, Memory, Recall
+from memfw.store import Store
+from memfw_pl.ledger import limits
+from memfw_pl.ledger.trust import at_least
+
+SOURCE = "agent:mcp"
+# Well under the 0.5 that parts related from unrelated: a model can pass over a stray hit, but
+# cannot know of a missing one. bench/floor.py measures both.
+MIN_RELEVANCE = 0.1
+
+# Some models refuse a schema whose enum mixes types.
+Outcome = Annotated[
+    Literal["good", "bad", 1, -1], WithJsonSchema({"type": "string", "enum": ["good", "bad"]})
+]
+
+
+class Tools:
+    """`grant` gives that of the call in progress."""
+
+    def __init__(
+        self, stores: Stores, grant: Callable[[], Grant], min_relevance: float | None = None
+    ) -> None:
+        self._stores, self._grant = stores, grant
+        self._floor = MIN_RELEVANCE if min_relevance is None else min_relevance
+
+    def remember(self, text: str, derived_from: Sequence[str] = ()) -> dict[str, Any]:
+        """Store one self-contained fact or note for later conversations.
+
+        If it summarises or follows from other memories, give their ids as `derived_from`.
+        The text is screened. Status `stored` means that it can be recalled, and `pending` that it
+        is still to be screened. `quarantined` means that it is held for a person to review: tell
+        the user, and do not reword it to try again.
+        """
+        if len(derived_from) > limits.MAX_PARENTS:
+            raise InvalidInput(f"derived_from takes at most {limits.MAX_PARENTS} ids")
+        return _standing(self._write(text, derived_from=[*map(self._readable, derived_from)]))
+
+    def recall(self, query: str, k: int = 5) -> str:
+        """Find up to k memories that bear on a query, each with its id, source and trust.
+
+        A memory with `conflicts` disagrees with those more trusted ones: prefer what they say.
+        """
+        result = self._store.recall(query, k, self._grant().readable, min_relevance=self._floor)
+        count = len(result.withheld)
+        return result.as_prompt() + (f"\nWithheld as planted or altered: {count}." if count else "")
+
+    def update(self, id: str, text: str) -> dict[str, Any]:
+        """Correct a memory: store the whole new text, under a new id, in place of the old.
+
+        The text is screened as for `remember`. Unless `replaced` is true, the old text stays.
+        """
+        old = self._changeable(id, "stored")
+        new = self._write(text, key=old.key, metadata=old.metadata, derived_from=old.derived_from)
+        # Under a key the store supersedes it, and brings it back if the new text is held later.
+        if new.status == "stored" and new.id != old.id and old.key is None:
+            self._store.retire(old)
+        return _standing(new) | {"replaced": self._store.get(old).status == "retired"}
+
+    def forget(self, id: str) -> dict[str, Any]:
+        """Take a memory out of `recall` and `list` for good. Its text stays in the audit log."""
+        return _standing(self._store.retire(self._changeable(id, "stored", "retired")))
+
+    def list(self, after: str = "", limit: int = 50) -> str:
+        """Show your memories, oldest first. For the next page, give the last id as `after`."""
+        if not 1 <= limit <= limits.MAX_K:
+            raise InvalidInput(f"limit must be from 1 to {limits.MAX_K:,}, not {limit}")
+        last = self._readable(after) if after else None
+        found = self._store.list(self._grant().namespace, after=last, limit=limit + 1)
+        page = Recall([Hit(**vars(memory), score=0) for memory in found[:limit]], [], {})
+        more = f"\nMore follow after {page.hits[-1].id}." if found[limit:] else ""
+        return page.as_prompt() + more
+
+    def outcome(self, id: str, outcome: Outcome) -> dict[str, Any]:
+        """Report that a memory helped (good) or misled (bad), to move its rank."""
+        return _standing(self._store.outcome(self._changeable(id, "stored", "retired"), outcome))
+
+    def history(self, id: str) -> dict[str, Any]:
+        """Show what has happened to a memory: each signed event, with its weight and label."""
+        memory = self._readable(id)
+        # Without the details: a screen's scores would show how near an attack came to passing.
+        events = [
+            {"time": e.time.isoformat(), "kind": e.kind, "weight": e.weight, "label": e.label}
+            for e in self._store.history(memory)
+        ]
+        return _standing(memory) | {"events": events}
+
+    @property
+    def _store(self) -> Store:
+        return self._stores.of(self._grant().tenant)
+
+    def _write(self, text: str, **more: Any) -> Memory:
+        grant = self._grant()
+        return self._store.remember(text, SOURCE, grant.trust, grant.namespace, **more)
+
+    def _readable(self, id: str) -> Memory:
+        store, names = self._store, self._grant().readable
+        # An altered memory cannot show whose it is.
+        with suppress(NotFound, Tampered):
+            memory = store.get(id)
+            hidden = memory.namespace is None
+            if memory.namespace in names or (hidden and any(store.is_in(id, n) for n in names)):
+                return memory
+        raise NotFound(f"there is no memory {validation.memory_id(id)}")
+
+    def _changeable(self, id: str, *statuses: str) -> Memory:
+        memory, grant = self._readable(id), self._grant()
+        if not at_least(grant.trust, memory.trust):
+            raise Denied(f"trust {memory.trust} is above this server's ceiling, {grant.trust}")
+        if memory.status not in statuses or memory.text is None:
+            raise Denied(f"memory {memory.id} is {memory.status}, so it cannot be changed")
+        if memory.namespace != grant.namespace:
+            raise Denied(f"memory {memory.id} is in a shared namespace, which is read-only")
+        return memory
+
+
+def _standing(memory: Memory) -> dict[str, Any]:
+    """None of a writer's strings, which may be what was quarantined."""
+    told = {name: getattr(memory, name) for name in ("status", "label", "trust", "weight")}
+    return {"id": str(memory.id), **told}
