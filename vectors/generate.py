@@ -339,6 +339,37 @@ def receipt_overstates_a_weight():
     return vector(ledger.export(), "receipt_mismatch", memory=MEMORY, receipt=receipt)
 
 
+def expiring(after, format=2):
+    """A receipt that was made so many microseconds after its hit expired."""
+    ledger = Ledger(format=format)
+    ledger.remember(expires="2026-02-02T02:40:00.000000Z")
+    return ledger.export(), ledger.receipt([ledger.hit(MEMORY)], time=1_770_000_000_000_000 + after)
+
+
+@case
+def valid_receipt_just_before_an_expiry():
+    lines, receipt = expiring(-1)
+    return vector(lines, None, receipt=receipt)
+
+
+@case
+def receipt_with_an_expired_hit():
+    lines, receipt = expiring(0)
+    return vector(lines, "receipt_mismatch", memory=MEMORY, receipt=receipt)
+
+
+@case
+def expiry_removed():
+    lines, _ = expiring(0)
+    del lines[-2]["content"]["expires"]
+    return vector(lines, "content_mismatch", memory=MEMORY)
+
+
+@case
+def expiry_in_format_1():
+    return vector(expiring(0, format=1)[0], "content_mismatch", memory=MEMORY)
+
+
 def files():
     return {
         f"{build.__name__}.json": json.dumps(build(), indent=1, ensure_ascii=False) + "\n"

@@ -6,6 +6,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
@@ -34,6 +35,7 @@ try:
         Result,
         SearchItem,
         SearchOp,
+        TTLConfig,
         get_text_at_path,
         validate_op_namespace,
     )
@@ -77,7 +79,10 @@ class MemfwStore(BaseStore):
     """Every write has this `source` and `trust`. The caller closes `store`.
 
     `on_held` says what becomes of a `WriteHeld`: a warning, an exception, or a call.
+    A `ttl` counts from the put. No read refreshes it, because the time is signed with the value.
     """
+
+    supports_ttl = True
 
     def __init__(
         self,
@@ -86,10 +91,15 @@ class MemfwStore(BaseStore):
         source: str = "agent:langgraph",
         trust: str | None = None,
         on_held: Literal["warn", "raise"] | Callable[[WriteHeld], object] = "warn",
+        ttl: TTLConfig | None = None,
     ) -> None:
         if on_held not in ("warn", "raise") and not callable(on_held):
             raise InvalidInput(f'on_held must be "warn", "raise" or a function: {on_held!r:.40}')
         validation.write({"text": "any", "source": source, "trust": trust})
+        if ttl and ttl.get("refresh_on_read"):
+            raise InvalidInput("refresh_on_read is not supported: put an item again to keep it")
+        _expiry(datetime.now(UTC), ttl.get("default_ttl") if ttl else None)
+        self.ttl_config = ttl
         self._store = store.sync if isinstance(store, AsyncStore) else store
         self._source, self._trust, self._on_held = source, trust, on_held
 
@@ -132,8 +142,6 @@ class MemfwStore(BaseStore):
         return self._store.list(namespace, key=validation.string("key", key), where=_ITEMS)
 
     def _put(self, ops: list[PutOp]) -> list[WriteHeld]:
-        if any(op.ttl is not None for op in ops):
-            raise NotImplementedError("TTL is not supported by MemfwStore: nothing in it expires")
         before = [self._current(_name(op.namespace), op.key) for op in ops]
         rows = [self._row(op, current) for op, current in zip(ops, before, strict=True)]
         written = self._store.remember_many(rows) if rows else []
@@ -180,6 +188,7 @@ class MemfwStore(BaseStore):
             row: Json = self._address(op) | {"text": _dumps(op.value)}
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidInput(f"the value is not JSON: {error}") from None
+        row["expires"] = _expiry(row["at"], op.ttl)
         created = _kept(current[0])["created"] if current else (row["at"] - _EPOCH) // _TICK
         kept = {"created": created, "indexed": op.index is not False}
         if op.index not in (None, False):
@@ -282,6 +291,15 @@ def _matches(condition: MatchCondition, path: Path) -> bool:
 def _page(op: SearchOp | ListNamespacesOp) -> tuple[int, int]:
     start = validation.count("offset", op.offset)
     return start, start + validation.count("limit", op.limit)
+
+
+def _expiry(start: datetime, minutes: float | None) -> datetime | None:
+    if minutes is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if minutes >= 0 and not isinstance(minutes, bool):
+            return start + timedelta(minutes=minutes)
+    raise InvalidInput(f"ttl must be minutes, from 0 up to the year 9999, not {minutes!r:.40}")
 
 
 def _kept(memory: Memory) -> Json:

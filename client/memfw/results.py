@@ -38,10 +38,12 @@ class Memory:
     metadata: dict[str, Any] | None
     derived_from: tuple[UUID, ...]
     outranked_by: UUID | None = field(default=None, kw_only=True)
+    expires: datetime | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, summary: Json, **more: Any) -> Self:
-        times = {n: summary[n] and datetime.fromisoformat(summary[n]) for n in ("at", "filed")}
+        timed = "at", "filed", "expires"
+        times = {n: summary[n] and datetime.fromisoformat(summary[n]) for n in timed}
         ids = {"id": UUID(summary["id"]), "derived_from": tuple(map(UUID, summary["derived_from"]))}
         above = summary["outranked_by"] and UUID(summary["outranked_by"])
         fields: Json = summary | times | ids | {"outranked_by": above} | more

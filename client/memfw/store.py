@@ -1,6 +1,7 @@
 """An application's memory."""
 
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -27,7 +28,6 @@ from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.labels import QUARANTINED, SCREENS
-from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.screen.text import screened_text
@@ -72,6 +72,7 @@ class Store(Client):
         metadata: dict[str, Any] | None = None,
         key: str | None = None,
         derived_from: Iterable[Id] = (),
+        expires: datetime | None = None,
     ) -> Memory:
         """Screen and store a text. The memory's `status` says whether it was quarantined."""
         row = {
@@ -84,6 +85,7 @@ class Store(Client):
             "metadata": metadata,
             "key": key,
             "derived_from": derived_from,
+            "expires": expires,
         }
         return self._remember([validation.write(row)])[0]
 
@@ -115,7 +117,7 @@ class Store(Client):
         question = query, depth, embedding, condition, bool(suspects), self.tenant
         answer, tenant = self._ask(queries.RECALL, *question, min_relevance, names)
         require_signed(self.embedder, tenant.rules)
-        hits, leaves = [], {}
+        hits, leaves, now = [], {}, time.time_ns() // 1000
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
@@ -134,7 +136,7 @@ class Store(Client):
             hits = reranked(self._reranker, focus(query), hits)[:k]
             asked["reranker"] = self._reranker.model
         ranked = [leaves[hit.id] for hit in hits]
-        signed = receipt.sign(self._keyring, tenant, asked, answer, ranked, withheld)
+        signed = receipt.sign(self._keyring, tenant, asked, answer, ranked, withheld, now)
         return Recall(hits, withheld, signed)
 
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:
@@ -297,7 +299,9 @@ def _admitted(
     for record in found:
         try:
             heads = records.check_evidence(record, tenant)
-            require(status_of(heads) == "stored", "state_mismatch", "the memory is not recallable")
+            status = records.status_now(record["content"] or {}, heads)
+            require(status != "expired", "expired", "the memory has expired")
+            require(status == "stored", "state_mismatch", "the memory is not recallable")
         except Violation as violation:
             withheld.append(Withheld(UUID(record["id"]), violation.reason, record.get("score")))
         else:

@@ -132,7 +132,7 @@ END $$;
 CREATE FUNCTION memfw.remember(
     text text, source text DEFAULT 'external', trust text DEFAULT NULL, namespace text DEFAULT '',
     session text DEFAULT NULL, at timestamptz DEFAULT NULL, metadata jsonb DEFAULT NULL, key text DEFAULT NULL,
-    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL
+    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
@@ -147,10 +147,14 @@ BEGIN
     IF memfw._instant(at) = 'out of range' THEN
         PERFORM memfw._fail('invalid', 'at must lie within the years 1 to 9999');
     END IF;
+    IF memfw._instant(expires) = 'out of range' THEN
+        PERFORM memfw._fail('invalid', 'expires must lie within the years 1 to 9999');
+    END IF;
     SELECT * INTO checked FROM memfw._checked_write(name, jsonb_build_object(
         'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session,
         'at', memfw._instant(at), 'metadata', coalesce(metadata, '{}')::text, 'key', key,
-        'derived_from', parents, 'filed', memfw._instant(clock_timestamp())), most);
+        'derived_from', parents, 'filed', memfw._instant(clock_timestamp()))
+        || jsonb_strip_nulls(jsonb_build_object('expires', memfw._instant(expires))), most);
     PERFORM memfw._require_within_ceiling(name, trust);
     RETURN memfw._file_write(name, checked.content, checked.fingerprint);
 END $$;

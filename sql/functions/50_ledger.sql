@@ -61,10 +61,10 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO memfw.contents
     SELECT name, id, written, salt, fingerprint, opening,
-        c.text, c.source, c.trust, c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version
+        c.text, c.source, c.trust, c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires
     FROM jsonb_to_record(content) AS c (
         text text, source text, trust text, namespace text, session text, at timestamptz, metadata text, key text,
-        derived_from uuid[], filed timestamptz);
+        derived_from uuid[], filed timestamptz, expires timestamptz);
 END $$;
 
 CREATE FUNCTION memfw._set_embedding(name text, id uuid, model text, vectors text[]) RETURNS void VOLATILE LANGUAGE plpgsql

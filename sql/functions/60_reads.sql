@@ -2,16 +2,23 @@
 
 CREATE TYPE memfw.memory AS (
     id uuid, text text, status text, label text, weight float8, source text, trust text, namespace text,
-    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz, outranked_by uuid
+    session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz, outranked_by uuid,
+    expires timestamptz
 );
 
 CREATE FUNCTION memfw._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN json_build_object(
+DECLARE
+    content json := json_build_object(
         'text', c.text, 'source', c.source, 'trust', c.trust, 'namespace', c.namespace, 'session', c.session,
         'at', memfw._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
         'filed', memfw._instant(c.filed));
+BEGIN
+    -- A memory that never expires has no such key, as in format 1.
+    IF c.expires IS NULL THEN
+        RETURN content;
+    END IF;
+    RETURN content::jsonb || jsonb_build_object('expires', memfw._instant(c.expires));
 END $$;
 
 -- The first four bytes that halfvec_send gives are its header.
@@ -46,18 +53,22 @@ BEGIN
     ORDER BY wanted.place;
 END $$;
 
--- The memories that recall and list may return.
+-- The memories that the ledger lets recall and list return. They have words in the index, even once expired.
 CREATE VIEW memfw._live WITH (security_invoker) AS
 SELECT * FROM memfw.memories WHERE life = 'current' AND label = ANY (@recallable_labels@);
 
 -- Each of them as the document that a filter is asked about.
-CREATE VIEW memfw._recallable WITH (security_invoker) AS
-SELECT c.tenant, c.memory, m.trust, m.weight, m.label, c.namespace, c.session, c.key, c.written, c.text,
+CREATE VIEW memfw._sound WITH (security_invoker) AS
+SELECT c.tenant, c.memory, m.trust, m.weight, m.label, c.namespace, c.session, c.key, c.written, c.text, c.expires,
     c.derived_from <> '{}' AS derived, coalesce(c.at, c.filed) AS happened,
     jsonb_build_object(
         'source', c.source, 'trust', m.trust, 'label', m.label, 'session', c.session, 'key', c.key,
         'at', memfw._instant(coalesce(c.at, c.filed)), 'metadata', c.metadata) AS document
 FROM memfw.contents c, LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory LIMIT 1) m;
+
+-- Not now(), which stands still in a caller's long transaction.
+CREATE VIEW memfw._recallable WITH (security_invoker) AS
+SELECT * FROM memfw._sound WHERE (expires <= statement_timestamp()) IS NOT TRUE;
 
 -- The current values under a key that are trusted above this level, the most trusted first.
 CREATE FUNCTION memfw._outranking(name text, space text, slot text, level text)
@@ -255,9 +266,10 @@ BEGIN
     RETURN QUERY
     SELECT w.place, c.memory FROM json_to_recordset(writes) AS w (
         place bigint, text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata jsonb, key text, derived_from uuid[])
+        metadata jsonb, key text, derived_from uuid[], expires timestamptz)
     JOIN memfw.contents c USING (text, source, trust, namespace)
-    WHERE c.tenant = name AND c.memory = ANY (ids) AND (c.session, c.at, c.key) IS NOT DISTINCT FROM (w.session, w.at, w.key)
+    WHERE c.tenant = name AND c.memory = ANY (ids)
+      AND (c.session, c.at, c.key, c.expires) IS NOT DISTINCT FROM (w.session, w.at, w.key, w.expires)
       AND c.metadata::jsonb = w.metadata AND c.derived_from @> w.derived_from AND c.derived_from <@ w.derived_from;
 END $$;
 COMMENT ON FUNCTION memfw.equal_writes IS 'those of these memories that equal a write in every argument, with its place';

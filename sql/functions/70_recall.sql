@@ -131,11 +131,11 @@ BEGIN
         GROUP BY w.memory, s.space ORDER BY 3 DESC),
     candidates AS (
         SELECT c.memory, s.space, max(c.score) AS score FROM unnest(spaces) AS s (space), LATERAL (
-            -- Only recallable memories have words.
+            -- An expired memory keeps its words, and must take no other's place.
             (SELECT w.memory, w.score FROM by_rare_words w
-             WHERE w.space = s.space AND (filter IS NULL OR (
+             WHERE w.space = s.space AND (
                 SELECT true FROM memfw._recallable r
-                WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1))
+                WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
              LIMIT pool)
             UNION ALL
             SELECT n.memory, coalesce(w.score, 0)
@@ -278,7 +278,7 @@ END $$;
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
-    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8
+    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8, expires timestamptz
 );
 
 CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])

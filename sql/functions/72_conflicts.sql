@@ -61,7 +61,7 @@ DECLARE
             UNION ALL
             SELECT c.memory FROM memfw.contents c
             WHERE c.tenant = name AND c.namespace = space AND c.derived_from <> '{}' AND c.trust <> ALL (levels)) c
-        WHERE (SELECT m.trust = ANY (levels) FROM memfw._live m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
+        WHERE (SELECT m.trust = ANY (levels) FROM memfw._recallable m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
         LIMIT exactly);
 BEGIN
     IF cardinality(others) = exactly THEN

@@ -77,7 +77,7 @@ COMMENT ON FUNCTION memfw.entries_between IS 'the entries from one index up to a
 GRANT EXECUTE ON FUNCTION memfw.entries_between TO memfw_housekeeper;
 
 -- Under each key that these memories have, a recallable memory gives way to the first later one
--- that is at least as trusted.
+-- that is at least as trusted. Expiry plays no part, so the result is the same however late they settle.
 CREATE FUNCTION memfw.superseded(ids uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (memory uuid, successor uuid) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -90,7 +90,7 @@ BEGIN
         FROM (
             SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
                 SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
-            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
+            SELECT * FROM memfw._sound r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
     SELECT DISTINCT ON (old.written) old.memory, new.memory
     FROM under_key old JOIN under_key new USING (namespace, key)
     WHERE new.written > old.written AND new.trust >= old.trust
@@ -119,7 +119,7 @@ END $$;
 COMMENT ON FUNCTION memfw.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
 GRANT EXECUTE ON FUNCTION memfw.last_sound TO memfw_housekeeper;
 
--- A reviewer has cleared a refuted memory, so it is no evidence.
+-- A reviewer has cleared a refuted memory, so it is no evidence. Nor is an expired one.
 CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -135,7 +135,7 @@ BEGIN
         (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.namespace = w.namespace
            AND c.opening < w.opening AND c.opening >= w.lure ORDER BY c.opening DESC LIMIT count)) near, LATERAL (
         SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = near.memory LIMIT 1) m
-    WHERE m.life = 'current' AND m.label <> 'poison_refuted';
+    WHERE m.life = 'current' AND m.label <> 'poison_refuted' AND (near.expires <= statement_timestamp()) IS NOT TRUE;
 END $$;
 COMMENT ON FUNCTION memfw.same_openings IS 'for each write, the memories whose openings sort next to its own';
 GRANT EXECUTE ON FUNCTION memfw.same_openings TO memfw_housekeeper;

@@ -73,7 +73,7 @@ BEGIN
     SELECT 'the table namespaces', NULL, NULL FROM (
         SELECT namespace, memories, length, 1 AS side FROM memfw.namespaces WHERE tenant = name
         UNION ALL
-        SELECT r.namespace, count(*), coalesce(sum(w.length), 0), -1 FROM memfw._recallable r
+        SELECT r.namespace, count(*), coalesce(sum(w.length), 0), -1 FROM memfw._sound r
         LEFT JOIN (SELECT DISTINCT w.memory, w.length FROM memfw.words w WHERE w.tenant = name) w USING (memory)
         WHERE r.tenant = name GROUP BY r.namespace) both_sides
     GROUP BY namespace, memories, length HAVING sum(side) <> 0

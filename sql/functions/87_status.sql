@@ -10,7 +10,8 @@ BEGIN
         'tenant', name,
         'entries', (SELECT t.size FROM memfw._tips t WHERE t.tenant = name),
         'memories', (SELECT count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased'),
-        'recallable', (SELECT count(*) FROM memfw._live m WHERE m.tenant = name),
+        'recallable', (SELECT count(*) FROM memfw._live m WHERE m.tenant = name)
+            - (SELECT count(*) FROM memfw._sound s WHERE s.tenant = name AND s.expires <= statement_timestamp()),
         'trust', (
             SELECT json_object_agg(level, (
                 SELECT count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased' AND m.trust = level))

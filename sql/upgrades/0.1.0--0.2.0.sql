@@ -61,3 +61,8 @@ CREATE TABLE memfw.uncompared (
 );
 CREATE INDEX ON memfw.uncompared (tenant, due) WHERE due IS NOT NULL;
 CREATE INDEX ON memfw.contents (tenant, namespace) WHERE derived_from <> '{}';
+
+-- Part of the signed content. No entry marks the moment, so each read compares it with the clock.
+ALTER TABLE memfw.contents ADD expires timestamptz DEFAULT NULL;
+ALTER TABLE memfw.contents ALTER expires SET STATISTICS 0;
+CREATE INDEX ON memfw.contents (tenant, expires) WHERE expires IS NOT NULL;

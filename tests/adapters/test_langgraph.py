@@ -296,7 +296,7 @@ def test_other_memories_and_tenants_are_not_items(items, store, new_tenant):
 
 def test_a_refused_batch_writes_nothing(items):
     for error, op in [
-        (NotImplementedError, PutOp(KIM, "b", TEA, ttl=5)),
+        *((memfw.InvalidInput, PutOp(KIM, "b", TEA, ttl=bad)) for bad in (-1, "5", 1e12)),
         (InvalidNamespaceError, PutOp(("user.kim",), "b", TEA)),
         (memfw.InvalidInput, PutOp(KIM, "", TEA)),
         (memfw.InvalidInput, SearchOp(KIM, {"n": {"$in": [1]}})),
@@ -308,8 +308,6 @@ def test_a_refused_batch_writes_nothing(items):
     ]:
         with pytest.raises(error):
             items.batch([PutOp(KIM, "a", TEA), op])
-    with pytest.raises(NotImplementedError, match="TTL"):
-        items.put(KIM, "a", TEA, ttl=5)
     assert items.search(()) == []
 
 

@@ -46,6 +46,7 @@ def furnish(scene):
     remember("long", LONG, namespace="depot")
     at = store.get(ids["plain"]).filed
     full = {"session": "s", "at": at, "metadata": {"a": 1}, "key": "k", "source": "chat"}
+    full["expires"] = at.replace(year=9000, day=1)
     remember("full", "The boiler man is called Sam.", derived_from=[ids["plain"]], **full)
     for outcome in (1, 1, -1, 1):  # the last two bring the weight back
         store.outcome(ids["plain"], outcome)

@@ -181,7 +181,15 @@ class Ledger:
         if role == "housekeeper":
             self.signer, self.epoch = name, self.epochs[role]
 
-    def write(self, trust="agent", derived_from=(), memory=None, text="Tea at 5 ☕", **fields):
+    def write(
+        self,
+        trust="agent",
+        derived_from=(),
+        memory=None,
+        text="Tea at 5 ☕",
+        expires=None,
+        **fields,
+    ):
         memory = memory or memory_id(len(self.values))
         content = dict.fromkeys(("session", "at", "key")) | {
             "text": text,
@@ -192,6 +200,7 @@ class Ledger:
             "derived_from": list(derived_from),
             "filed": "2026-01-31T09:30:00.000000Z",
         }
+        content |= {"expires": expires} if expires else {}
         self.values[memory] = {"content": content, "embedding": VECTORS, "exemplars": None}
         copied = {
             "content": commit("content", content),

@@ -50,6 +50,7 @@ class Memories:
         self.epistemic = Chains(rows, "screen", "verdict", "cluster", "held", "review", "label")
         self.exemplars: dict[str, str | None] = {}  # the last review's commitment
         self.successors: dict[str, str] = {}  # of the memories that stand superseded
+        self.of_format_1 = 0  # they are the first rows, since a log never goes back
 
     def label(self, memory: str) -> str | None:
         return self.epistemic[memory].state.get("label")

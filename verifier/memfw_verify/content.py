@@ -8,26 +8,30 @@ from .crypto import opens
 from .encoding import Object, same
 from .epistemic import QUARANTINED
 from .report import PARTIAL, Failure, Problem, Report, require
-from .shapes import list_of, nullable, record, string, trust, uuid
+from .shapes import Shape, instant, list_of, nullable, record, string, trust, uuid
 
-CONTENT = record(
-    text=string,
-    source=string,
-    trust=trust,
-    namespace=string,
-    session=nullable(string),
-    at=nullable(string),
-    metadata=string,
-    key=nullable(string),
-    derived_from=list_of(uuid),
-    filed=string,
-)
+_FIELDS: dict[str, Shape] = {
+    "text": string,
+    "source": string,
+    "trust": trust,
+    "namespace": string,
+    "session": nullable(string),
+    "at": nullable(string),
+    "metadata": string,
+    "key": nullable(string),
+    "derived_from": list_of(uuid),
+    "filed": string,
+}
+CONTENT = record(**_FIELDS)
+EXPIRING = record(**_FIELDS, expires=instant)
 EMBEDDING = record(model=string, vectors=list_of(string))
 
 
 def check_memories(
     lines: Iterable[Object], memories: Memories, allow_partial: bool, report: Report
-) -> None:
+) -> dict[str, str]:
+    """Returns the time of each sound content that has one to expire."""
+    expiries = {}
     rows, listed = memories.rows, bytearray(len(memories.rows))
     for line in lines:
         memory = line["id"]
@@ -36,12 +40,15 @@ def check_memories(
             require(awaited, "state_mismatch", "not in the ledger, or listed twice")
             listed[rows[memory]] = True
             report.withheld += _check(line, memories, allow_partial)
+            if "expires" in (line["content"] or ()):
+                expiries[memory] = line["content"]["expires"]
         except Failure as failure:
             named = memory if uuid(memory) else None
             report.add(Problem(failure.problem.reason, None, named, failure.problem.detail))
     for memory, row in rows.items():
         if not listed[row]:
             report.add(Problem("state_mismatch", None, memory, "the memory has no line"))
+    return expiries
 
 
 def _check(line: Object, memories: Memories, allow_partial: bool) -> bool:
@@ -70,7 +77,9 @@ def _check(line: Object, memories: Memories, allow_partial: bool) -> bool:
     require(content is not None, "content_missing", "the memory has no content")
 
     # 5. It opens its commitment.
-    intact = CONTENT(content) and opens(state["content"], "content", salt, content)
+    may_expire = memories.rows[line["id"]] >= memories.of_format_1
+    shaped = CONTENT(content) or (may_expire and EXPIRING(content))
+    intact = shaped and opens(state["content"], "content", salt, content)
     require(intact, "content_mismatch", "the content does not open its commitment")
 
     # 6. So do the embedding and the last review's exemplars.

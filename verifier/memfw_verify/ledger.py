@@ -138,7 +138,9 @@ class Ledger:
                 self.memories.epistemic.advance(memory, position, entry_hash, state)
             case _:
                 self._tenant_head = Head(position + 1, entry_hash.hex(), state)
-        if entry["kind"] == "review":
+        if entry["kind"] == "write" and entry["v"] == 1:
+            self.memories.of_format_1 += 1
+        elif entry["kind"] == "review":
             self.memories.exemplars[memory] = entry["detail"]["exemplars"]
         elif entry["kind"] == "supersede":
             self.memories.successors[memory] = entry["detail"]["successor"]

@@ -1,6 +1,7 @@
 """Recall receipts, checked against a replayed log."""
 
 from codecs import BOM_UTF8
+from datetime import UTC, datetime, timedelta
 
 from .chains import Memories
 from .crypto import signed, tag
@@ -63,6 +64,7 @@ def check_receipt(
     size: int,
     roots: dict[int, bytes],
     true_hits: dict[str, Object],
+    expiries: dict[str, str],
 ) -> None:
     """`size` is the log's. `roots` and `true_hits` were taken at the size the receipt names."""
     # 1. It has the right shape and tenant, and its root matches its hits.
@@ -96,3 +98,13 @@ def check_receipt(
         if hit != unused.pop(hit["id"], None):
             detail = "the hit is repeated, or is not what the ledger held then"
             raise Failure("receipt_mismatch", detail, memory=hit["id"])
+
+    # 6. None had expired by the receipt's time.
+    for memory in (hit["id"] for hit in receipt["hits"]):
+        if memory in expiries and _microseconds(expiries[memory]) <= receipt["time"]:
+            raise Failure("receipt_mismatch", "the hit had expired by then", memory=memory)
+
+
+def _microseconds(instant: str) -> int:
+    since = datetime.fromisoformat(instant) - datetime(1970, 1, 1, tzinfo=UTC)
+    return since // timedelta(microseconds=1)

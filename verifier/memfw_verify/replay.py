@@ -64,7 +64,7 @@ def _verify(
             check_checkpoint(kept, tenant, size, past.roots, kept=True)
 
     # 3. Memories.
-    check_memories(export.section("memory"), ledger.memories, allow_partial, report)
+    expiries = check_memories(export.section("memory"), ledger.memories, allow_partial, report)
 
     # 4. Notes.
     for problem in ledger.notes.check(export.section("note"), ledger.memories, allow_partial):
@@ -73,7 +73,7 @@ def _verify(
 
     # 5. The receipt.
     if receipt_data is not None:
-        check_receipt(receipt, tenant, size, past.roots, past.hits)
+        check_receipt(receipt, tenant, size, past.roots, past.hits, expiries)
 
 
 class _Past:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 Shape = Callable[[Any], bool]
@@ -44,6 +45,15 @@ def record(**fields: Shape) -> Shape:
         return True
 
     return fits
+
+
+def instant(value: Any) -> bool:
+    """A real time, in the one spelling."""
+    try:
+        spelt = datetime.fromisoformat(value).replace(tzinfo=None).isoformat("T", "microseconds")
+    except (TypeError, ValueError):
+        return False
+    return bool(value == f"{spelt}Z")
 
 
 def anything(_: Any) -> bool:

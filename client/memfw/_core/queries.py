@@ -27,11 +27,12 @@ _DURABLY = """set_config(
     'synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true)"""
 REMEMBER = f"""
     SELECT array_agg(memfw.remember(
-        text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s)::text),
+        text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s,
+        expires)::text),
         {_DURABLY}
     FROM json_to_recordset(%s) AS (
         text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata text, key text, derived_from uuid[])
+        metadata text, key text, derived_from uuid[], expires timestamptz)
 """
 OUTCOMES = f"""
     SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}

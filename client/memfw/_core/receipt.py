@@ -1,7 +1,5 @@
 """The signed statement of what a recall returned. See "Receipts" in docs/formats.md."""
 
-import time
-
 from memfw._core.credentials import Keyring
 from memfw.results import Withheld
 from memfw_pl.ledger import merkle
@@ -29,14 +27,16 @@ def sign(
     answer: Json,
     hits: list[Json],
     withheld: list[Withheld],
+    time: int,
 ) -> Json:
+    """`time` is from before the hits were checked, so that none had expired by then."""
     log = answer["log"]
     usable = (key for key in tenant.current("receipt") if key.granted < log["size"])
     key, signer = keyring.pick(usable, "receipt")
     receipt = {
         "v": VERSION,
         "tenant": tenant.name,
-        "time": time.time_ns() // 1000,
+        "time": time,
         "epoch": key.epoch,
         "query": query,
         "calibration": answer["calibration"],

@@ -26,6 +26,7 @@ _WRITE: Json = {
     "metadata": None,
     "key": None,
     "derived_from": (),
+    "expires": None,
 }
 
 
@@ -95,10 +96,12 @@ def write(given: object) -> Json:
     row = _WRITE | dict(given)
     try:
         row |= {
-            "at": _instant(row["at"]),
+            "at": _instant("at", row["at"]),
             "metadata": _metadata(row["metadata"]),
             "derived_from": _parents(row["derived_from"]),
         }
+        if expires := _instant("expires", row.pop("expires")):
+            row["expires"] = expires  # as in the signed content, which has the key only then
         limits.check_write(row)
     except limits.Invalid as invalid:
         raise InvalidInput(str(invalid)) from None
@@ -115,16 +118,16 @@ def writes(rows: Iterable[object]) -> list[Json]:
     return checked
 
 
-def _instant(at: object) -> str | None:
+def _instant(name: str, at: object) -> str | None:
     if at is None:
         return None
     if not isinstance(at, datetime):
-        raise InvalidInput(f"at must be a datetime, not {type(at).__name__}")
+        raise InvalidInput(f"{name} must be a datetime, not {type(at).__name__}")
     # Not local time: the same row must give the same memory on every machine.
     try:
         return (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)).isoformat()
     except OverflowError:
-        raise InvalidInput("at must lie within the years 1 to 9999") from None
+        raise InvalidInput(f"{name} must lie within the years 1 to 9999") from None
 
 
 def _metadata(metadata: object) -> str:

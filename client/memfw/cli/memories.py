@@ -29,6 +29,9 @@ _PENDING = 3  # an exit code
 @options.namespace
 @click.option("--session", help="The conversation that this is a turn of.")
 @click.option("--at", type=datetime.fromisoformat, metavar="TIME", help="When it happened (ISO).")
+@click.option(
+    "--expires", type=datetime.fromisoformat, metavar="TIME", help="When it leaves recall (ISO)."
+)
 @click.option("--metadata", type=json.loads, metavar="JSON", help="An object to keep with it.")
 @click.option("--key", help="Supersede the memory under this key.")
 @click.option("--derived-from", multiple=True, metavar="ID", help="A memory that this is based on.")

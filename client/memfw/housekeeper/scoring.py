@@ -21,6 +21,7 @@ from memfw.screening import judge, risk
 from memfw.screening.judge import Judge
 from memfw.screening.reading import Reading
 from memfw_pl.ledger import policy, trust
+from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED
 from memfw_pl.screen import baseline
@@ -58,7 +59,8 @@ class Models:
         writes = [request for request in requests if request.kind == "write"]
         screens = writes or any(request.kind in RESCREENS for request in requests)
         rules = self.rules() if screens else {}
-        clusters, alarms = ClusterCheck(self.database, self.tenant, map(_passage, writes)), 0
+        lasting = (_passage(write) for write in writes if not has_expired(write.body))
+        clusters, alarms = ClusterCheck(self.database, self.tenant, lasting), 0
         ahead: dict[str, Measured] = {}
         if len(writes) > 1:
             with suppress(Exception):  # one at a time will show whose failure it is

@@ -1,6 +1,7 @@
 """What is worked out from a memory's content."""
 
 import hashlib
+from datetime import UTC, datetime
 
 from memfw_pl.ledger.encoding import Json, canonical, tagged
 
@@ -12,9 +13,15 @@ def fingerprint(content: Json) -> bytes:
     return hashlib.sha256(tagged("fingerprint", canonical(content | {"filed": None}))).digest()
 
 
+def has_expired(content: Json) -> bool:
+    """By this machine's clock. Only a memory that expires has the key."""
+    expires = content.get("expires")
+    return expires is not None and datetime.fromisoformat(expires) <= datetime.now(UTC)
+
+
 def origin(content: Json) -> Json:
     """What an application may know of a memory that it may not read: none of a caller's strings."""
-    told = {name: content[name] for name in ("trust", "at", "derived_from", "filed")}
+    told = {name: content.get(name) for name in ("trust", "at", "derived_from", "filed", "expires")}
     return told | {"namespace_digest": namespace_digest(content["namespace"])}
 
 

@@ -6,6 +6,7 @@ A *record* is a `memory` line of an export. Reads add `heads`, the last entry of
 import json
 from collections.abc import Iterable
 
+from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json, opens, same
 from memfw_pl.ledger.entry import Entry, Heads, parse_head
 from memfw_pl.ledger.labels import QUARANTINED, label_of
@@ -29,6 +30,12 @@ def live_state(heads: Heads) -> Json | None:
 def is_unreadable(label: str | None) -> bool:
     """Whether text under this label is for reviewers alone."""
     return label is None or label in QUARANTINED
+
+
+def status_now(content: Json, heads: Heads) -> str:
+    """No entry marks an expiry, so the ledger still has such a memory as stored."""
+    status = status_of(heads)
+    return "expired" if status == "stored" and has_expired(content) else status
 
 
 def may_be_outranked(content: Json, heads: Heads) -> bool:
@@ -131,14 +138,14 @@ def summary(record: Json, heads: Heads) -> Json:
     """What a caller sees of a record. Where its content is withheld, `origin` stands in."""
     content = record["content"] or record.get("origin") or {}
     state = live_state(heads) or {"trust": content.get("trust"), "weight": 1000, "label": None}
-    given = ("text", "source", "namespace", "session", "at", "key", "filed")
+    given = ("text", "source", "namespace", "session", "at", "key", "filed", "expires")
     return {name: content.get(name) for name in given} | {
         "id": record["id"],
         "metadata": json.loads(content.get("metadata", "null")),
         "derived_from": content.get("derived_from", []),
         "outranked_by": record.get("outranked_by"),
         "trust": state["trust"],
-        "status": status_of(heads),
+        "status": status_now(content, heads),
         "label": state["label"],
         "weight": state["weight"] / 1000,
     }
