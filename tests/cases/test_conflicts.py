@@ -116,7 +116,7 @@ def test_every_way_of_reading_shows_it(tenant, store, pair):
     ]
     first, second = map(json.loads, store.recall(ASK).as_prompt().splitlines()[-3:-1])
     assert (second["suspect"], second["conflicts"]) == (True, [str(true)])
-    assert not {"suspect", "conflicts"} & first.keys()
+    assert (first.get("suspect"), first["conflicts"]) == (None, [str(false)])
     assert f"untrusted: disagrees with the more trusted {true}" in tenant.cli("recall", ASK).output
     assert tenant.json("recall", ASK)["hits"][1]["conflicts"] == [str(true)]
     assert store.status()["quarantine"]["pending"] == 1
