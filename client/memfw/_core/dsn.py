@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -27,6 +28,23 @@ def parse_dsn(dsn: str) -> dict[str, str]:
         if name not in SECRETS and (not fits or _SWALLOWED.search(value)):
             raise _malformed(f"has a malformed {name}")
     return options
+
+
+def as_url(dsn: str) -> str:
+    """The same options, in the form that drivers without libpq read too."""
+    options = parse_dsn(dsn)
+    login = quote(options.pop("user", ""), safe="")
+    if "password" in options:
+        login += ":" + quote(options.pop("password"), safe="")
+    address = ""
+    if options.get("host") and "," not in options["host"] + options.get("port", ""):
+        host, port = options.pop("host"), options.pop("port", "")
+        is_ipv6 = ":" in host and host[0] not in "/@"
+        address = f"[{quote(host, safe=':')}]" if is_ipv6 else quote(host, safe="")
+        address += port and f":{port}"
+    name = quote(options.pop("dbname", ""), safe="$&+,/:;=@")  # node-postgres does not decode these
+    rest = urlencode(options, quote_via=quote)
+    return f"postgresql://{login and login + '@'}{address}/{name}{rest and '?' + rest}"
 
 
 def _malformed(cause: str) -> InvalidInput:

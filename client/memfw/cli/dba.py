@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 
 import click
+from psycopg.conninfo import make_conninfo
 
 from memfw._core.credentials import PRINCIPALS
+from memfw._core.dsn import as_url, parse_dsn
 from memfw.cli import options
 from memfw.cli.output import emit, plain
 from memfw.embedded.home import Home
@@ -78,15 +80,19 @@ def stop() -> None:
 
 @db.command("dsn")
 @click.option("--role", type=click.Choice([*PRINCIPALS, "admin"]), default="app", show_default=True)
+@click.option(
+    "--url/--keywords", default=True, help="A URL, the default, or libpq's host=... form."
+)
 @options.tenant
-def print_dsn(role: str, tenant: str | None) -> None:
-    """Print a DSN for psql. `admin` is the embedded server's superuser."""
+def print_dsn(role: str, url: bool, tenant: str | None) -> None:
+    """Print a DSN for psql or a driver. `admin` is the embedded server's superuser."""
     profile = Profile(tenant=tenant)
     if role != "admin":
         if profile.first(role).embedded:
             profile.open(profile.first(role), pool_size=1).close()  # upgrades it for psql too
-        click.echo(profile.dsn(profile.first(role))())
+        dsn = profile.dsn(profile.first(role))()
     elif profile.first(*PRINCIPALS).embedded:
-        click.echo(Home().admin_dsn())
+        dsn = Home().admin_dsn()
     else:
         raise click.UsageError("only the embedded server has an admin DSN here")
+    click.echo(as_url(dsn) if url else make_conninfo("", **parse_dsn(dsn)))
