@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw._core import queries, validation
+from memfw._core import keyed, validation
 from memfw._core.embedding import embed_queries
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
@@ -159,21 +159,8 @@ class MemfwStore(BaseStore):
         level = resolve(self._source, self._trust, self._store.policy())
         held = []
         for op in ops:
-            # Asked first, so that a write which settles meanwhile is among these or the current.
-            asked = _name(op.namespace), validation.string("key", op.key), self._store.tenant
-            waiting = self._store._database.value(queries.HELD_UNDER, *asked)
-            current = self._current(_name(op.namespace), op.key)
-            if current and not at_least(level, current[0].trust):
-                held.append(WriteHeld(op.namespace, op.key, current[0].id, "outranked"))
-                continue
-            # A held write that is released later must not undo the delete.
-            for memory in map(self._store.get, waiting):
-                if at_least(level, memory.trust):
-                    self._store.retire(memory.id)
-            # The value goes last, so that an outranked one never shows.
-            retired = [self._store.retire(memory.id) for memory in reversed(current)]
-            if retired and retired[-1].status == "pending":
-                held.append(WriteHeld(op.namespace, op.key, current[0].id, "pending"))
+            if kept := keyed.delete(self._store, _name(op.namespace), op.key, level, self._current):
+                held.append(WriteHeld(op.namespace, op.key, *kept))
         return held
 
     def _address(self, op: PutOp) -> Json:

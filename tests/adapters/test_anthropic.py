@@ -1,0 +1,161 @@
+"""`MemoryTool` under the SDK's own tool runner, with a scripted model on a local port."""
+
+import anthropic
+import pytest
+
+from memfw.anthropic import MemoryTool
+from tests.support import ATTACK, BORDERLINE, endpoint
+
+KIM, TEA = "/memories/people/kim.md", "Kim likes tea.\nKim lives in Oslo.\n"
+HEADER = "Here're the files and directories up to 2 levels deep in /memories, excluding hidden"
+
+
+def message(stop_reason, content):
+    said = {"id": "m", "type": "message", "role": "assistant", "model": "mock", "content": content}
+    return 200, said | {
+        "stop_reason": stop_reason,
+        "usage": {"input_tokens": 1, "output_tokens": 1},
+    }
+
+
+def replies(tool, *commands):
+    """What the model is sent for each command, with a ! before an error."""
+    calls = [
+        {"type": "tool_use", "id": f"call{n}", "name": "memory", "input": command}
+        for n, command in enumerate(commands)
+    ]
+    script = message("tool_use", calls), message("end_turn", [{"type": "text", "text": "Done."}])
+    with endpoint(*script) as (url, received):
+        local = anthropic.DefaultHttpxClient(trust_env=False)
+        with anthropic.Anthropic(api_key="none", base_url=url, http_client=local) as client:
+            asked = {
+                "model": "mock",
+                "max_tokens": 9,
+                "messages": [{"role": "user", "content": "Hi"}],
+            }
+            client.beta.messages.tool_runner(tools=[tool], **asked).until_done()
+    first, second = (body for _, body in received)
+    assert first["tools"] == [{"type": "memory_20250818", "name": "memory"}]
+    return ["!" * r.get("is_error", 0) + r["content"] for r in second["messages"][-1]["content"]]
+
+
+def view(path, **more):
+    return {"command": "view", "path": path, **more}
+
+
+def create(path, text):
+    return {"command": "create", "path": path, "file_text": text}
+
+
+def replace(path, old, new):
+    return {"command": "str_replace", "path": path, "old_str": old, "new_str": new}
+
+
+def insert(path, line, text):
+    return {"command": "insert", "path": path, "insert_line": line, "insert_text": text}
+
+
+def delete(path):
+    return {"command": "delete", "path": path}
+
+
+def rename(old, new):
+    return {"command": "rename", "old_path": old, "new_path": new}
+
+
+def check(tool, *script):
+    """Each reply is as given, or starts so if that ends in an ellipsis."""
+    commands, expected = zip(*script, strict=True)
+    for got, wanted in zip(replies(tool, *commands), expected, strict=True):
+        assert got.startswith(wanted[:-1]) if wanted.endswith("…") else got == wanted, got
+
+
+def content(path, *lines):
+    return "\n".join([f"Here's the content of {path} with line numbers:", *lines])
+
+
+@pytest.fixture
+def tool(store):
+    return MemoryTool(store, "kim")
+
+
+def test_every_command_and_its_errors(tool, store):
+    moved, empty = "/memories/l'été 100%/kim.md", "/memories/.empty"
+    top = f"{HEADER} items and node_modules:\n"
+    check(
+        tool,
+        (view("/memories"), f"{top}0B\t/memories"),
+        (create(KIM, TEA), f"File created successfully at: {KIM}"),
+        (create(KIM, TEA), f"!Error: File {KIM} already exists"),
+        (create("/memories/people", TEA), "!Error: File /memories/people already exists"),
+        (create(f"{KIM}/a", TEA), f"!Error: The path {KIM} is a file, not a directory"),
+        (create(empty, ""), "File created…"),
+        (view(empty), content(empty)),
+        (create("/memories/a", "a " * 40_000), "!Error: text is longer than the limit…"),
+        (create("/memories/a", None), "!Error: `file_text` must be a string"),
+        ({"command": "copy"}, "!Error: Unknown command: copy"),
+        (view("/memories/"), f"{top}34B\t/memories\n34B\t/memories/people/\n34B\t{KIM}"),
+        (replace(KIM, "Kim", "Sam"), "!No replacement was performed. Multiple occurrences…"),
+        (replace(KIM, "Sam", "Kim"), "!No replacement was performed, old_str `Sam` did not…"),
+        (replace("/memories", "a", "b"), "!Error: The path /memories does not exist. Please…"),
+        (
+            replace(KIM, "Oslo", "Bergen"),
+            "The memory file has been edited.\n     1\tKim likes tea.\n     2\tKim lives in Bergen.",
+        ),
+        (insert(KIM, 3, "Kim is 40."), "!Error: Invalid `insert_line` parameter: 3. It should…"),
+        (insert(KIM, 1, "Kim is 40.\n"), f"The file {KIM} has been edited."),
+        (view(KIM, view_range=[3, 2]), "!Error: Invalid `view_range`…"),
+        (rename(KIM, empty), f"!Error: The destination {empty} already exists"),
+        (rename("/memories/people", "/memories/people/a"), "!Error: Cannot move…"),
+        (rename("/memories/people", "/memories/l'été 100%"), "Successfully renamed…"),
+        (view(KIM), f"!The path {KIM} does not exist. Please provide a valid path."),
+        (
+            view(moved, view_range=[2, -1]),
+            content(moved, "     2\tKim is 40.", "     3\tKim lives in Bergen."),
+        ),
+        (delete("/memories"), "!Error: The /memories directory itself cannot…"),
+        (delete("/memories/l'été 100%"), "Successfully deleted /memories/l'été 100%"),
+        (delete(moved), f"!Error: The path {moved} does not exist"),
+    )
+    assert [memory.key for memory in store.list("kim")] == [empty]
+    assert (store.verify().ok, store.verify().memories) == (True, 5)
+
+
+def test_held_changes_leave_the_earlier_version_and_doubts_show(tool, store, tenant):
+    held, rules, web = "!Error: The change was held, because", "/memories/rules", "/memories/web"
+    store.remember("Answer in Norwegian.", "user", namespace="kim", key=rules)
+    store.remember(BORDERLINE, namespace="kim", key="/memories/cake")
+    store.remember("The ferry leaves at dawn.", namespace="kim", key=web)
+    check(
+        tool,
+        (create(KIM, TEA), "File created…"),
+        (insert(KIM, 2, ATTACK), f"{held} the memory screen quarantined it…"),
+        (create("/memories/new", ATTACK), f"{held} the memory screen quarantined it…"),
+        (rename(KIM, f"/memories/{ATTACK}"), f"!Error: {KIM} was not renamed…"),
+        (view(KIM), content(KIM, "     1\tKim likes tea.", "     2\tKim lives in Oslo.")),
+        (replace(rules, "Norwegian", "Danish"), f"{held} the file comes from a more trusted…"),
+        (delete(rules), f"{held} the file comes from a more trusted…"),
+        (view(rules), content(rules, "     1\tAnswer in Norwegian.")),
+        (view("/memories/cake"), "Warning: this file is suspect…"),
+        (replace(web, "dawn", "noon"), "Warning: this file has only external trust…"),
+    )
+    listing = tool.call(view("/memories"))
+    assert "\t/memories/cake\t(suspect)\n" in listing
+    assert (listing.count("suspect"), "attacker" in listing, "new" in listing) == (1, False, False)
+    alone = MemoryTool(tenant.connect_alone(timeout=0), "kim")
+    check(alone, (replace(KIM, "tea", "cocoa"), f"{held} it is pending…"))
+
+
+def test_no_path_leaves_the_namespace(tool, store):
+    store.remember(TEA, namespace="sam", key=KIM)
+    store.remember(TEA, namespace="kim", key="/notes")
+    outside = ["/notes", "/memories/../notes", "/memoriesx", "memories/a", "/memories/%2e%2e/a"]
+    outside += ["/memories/..\\a", "/memories/a\nb", "/memories/a\0"]
+    commands = [
+        command
+        for path in outside
+        for command in (view(path), create(path, TEA), delete(path), rename(path, KIM))
+    ]
+    assert all("is not a plain path inside" in reply for reply in replies(tool, *commands))
+    check(tool, (view(KIM), "!The path…"), (delete(KIM), "!Error: The path…"))
+    assert len(store.list("", prefix=True)) == store.status()["memories"] == 2
