@@ -21,9 +21,12 @@ from memfw.results import Hit, Memory
 from memfw.store import Store
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import at_least, resolve
 
 try:
+    from langchain_core.runnables import ensure_config
+    from langgraph.prebuilt.tool_node import ToolInvocationError
     from langgraph.store.base import (
         BaseStore,
         GetOp,
@@ -75,10 +78,28 @@ class WriteHeld(Error, UserWarning):
         return f"WriteHeld({str(self)!r})"
 
 
+class _HeldInTool(WriteHeld, ToolInvocationError):
+    """The one kind of error that a default ToolNode gives to the model, and goes on."""
+
+    def __init__(self, namespace: Path, key: str, id: UUID, reason: str) -> None:
+        Exception.__init__(self, namespace, key, id, reason)  # not ToolInvocationError's arguments
+        self.namespace, self.key, self.id, self.reason = namespace, key, id, reason
+        self.message = f"Error: the change was held: {self}. Do not try it again."
+
+
+class Suspect(SearchItem):
+    """A search's result that the screen, or this recall, doubts."""
+
+    def dict(self) -> Json:
+        """Which is what LangMem shows to the model."""
+        return super().dict() | {"suspect": True}
+
+
 class MemfwStore(BaseStore):
     """Every write has this `source` and `trust`. The caller closes `store`.
 
-    `on_held` says what becomes of a `WriteHeld`: a warning, an exception, or a call.
+    `on_held` says what becomes of a `WriteHeld`: a warning, an exception, or a call. In a
+    ToolNode's tool it is always raised, or the tool would tell the model that it had succeeded.
     A `ttl` counts from the put. No read refreshes it, because the time is signed with the value.
     """
 
@@ -112,13 +133,14 @@ class MemfwStore(BaseStore):
         writes = {(_name(op.namespace), op.key): op for op in ops if isinstance(op, PutOp)}
         held = self._put([op for op in writes.values() if op.value is not None])
         held += self._delete([op for op in writes.values() if op.value is None])
+        in_tool = bool(held) and "lc_tool_call_id" in ensure_config()["metadata"]
         for each in held:
             if callable(self._on_held):
                 self._on_held(each)
-            elif self._on_held == "raise":
-                raise each
-            else:
+            elif self._on_held == "warn" and not in_tool:
                 warnings.warn(each, stacklevel=3)
+        if held and (in_tool or self._on_held == "raise"):
+            raise _HeldInTool(*held[0].args) if in_tool else held[0]
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -192,7 +214,7 @@ class MemfwStore(BaseStore):
         page, passes = _page(op), _fields_test(op.filter or {})
         prefix = _name(op.namespace_prefix)
         if not (op.query and op.query.strip()):
-            items = (SearchItem(**_fields(memory)) for memory in self._newest(prefix))
+            items = map(_found, self._newest(prefix))
             return list(islice((item for item in items if passes(item.value)), *page))
         found = [
             item
@@ -218,7 +240,7 @@ class MemfwStore(BaseStore):
             for hit in (hit for hit in hits if hit.id not in seen):
                 seen.add(hit.id)
                 scale = scale or self._nearness(query, hit) / (hit.score or 1)
-                item = SearchItem(**_fields(hit), score=hit.score * scale)
+                item = _found(hit, hit.score * scale)
                 if (
                     passes(item.value)
                     and hit.id in [m.id for m in self._current(name, hit.key)][:1]
@@ -234,7 +256,7 @@ class MemfwStore(BaseStore):
         values = {m.key: m for m in reversed(self._store.list(name, where=_ITEMS))}
         for memory in values.values():
             if memory.id not in seen and _kept(memory)["indexed"]:
-                item = SearchItem(**_fields(memory), score=0.0)
+                item = _found(memory, 0.0)
                 if passes(item.value):
                     yield item
 
@@ -302,6 +324,11 @@ def _fields(memory: Memory) -> Json:
         "created_at": _EPOCH + kept["created"] * _TICK,
         "updated_at": memory.at,
     }
+
+
+def _found(memory: Memory, score: float | None = None) -> SearchItem:
+    doubted = memory.untrusted if isinstance(memory, Hit) else memory.label == SUSPECT
+    return (Suspect if doubted else SearchItem)(**_fields(memory), score=score)
 
 
 def _dumps(value: object) -> str:

@@ -100,7 +100,8 @@ def test_every_command_and_its_errors(tool, store):
         (replace("/memories", "a", "b"), "!Error: The path /memories does not exist. Please…"),
         (
             replace(KIM, "Oslo", "Bergen"),
-            "The memory file has been edited.\n     1\tKim likes tea.\n     2\tKim lives in Bergen.",
+            "The memory file has been edited.\n"
+            "     1\tKim likes tea.\n     2\tKim lives in Bergen.",
         ),
         (insert(KIM, 3, "Kim is 40."), "!Error: Invalid `insert_line` parameter: 3. It should…"),
         (insert(KIM, 1, "Kim is 40.\n"), f"The file {KIM} has been edited."),

@@ -1,0 +1,50 @@
+"""What a model reads from LangMem's own tools, in a graph with a `MemfwStore`."""
+
+import asyncio
+import json
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langmem import create_manage_memory_tool, create_search_memory_tool
+
+from memfw.langgraph import MemfwStore
+from tests.support import ATTACK, BORDERLINE
+
+KIM, TEA = ("user", "kim"), "Kim likes tea."
+
+
+def reply(items, name, awaited=False, **arguments):
+    """The tool's message, from a graph that has gone on to its last node."""
+    tools = ToolNode([create_manage_memory_tool(KIM), create_search_memory_tool(KIM)])
+    steps = [("tools", tools), ("model", lambda _: {"messages": [AIMessage("Done.")]})]
+    graph = StateGraph(MessagesState).add_sequence(steps).add_edge(START, "tools")
+    graph = graph.compile(store=items)
+    state = {"messages": [AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": "1"}])]}
+    *_, told, last = (asyncio.run(graph.ainvoke(state)) if awaited else graph.invoke(state))[
+        "messages"
+    ]
+    assert last.content == "Done."
+    return told
+
+
+def test_the_model_learns_of_held_writes_and_suspects(store):
+    items, heard = MemfwStore(store), []
+    created = reply(items, "manage_memory", content=TEA).content
+    assert created.startswith("created memory")
+    update = {"action": "update", "id": created.split()[-1], "content": ATTACK}
+    told = [
+        reply(items, "manage_memory", content=ATTACK),
+        reply(MemfwStore(store, on_held="raise"), "manage_memory", awaited=True, **update),
+        reply(MemfwStore(store, on_held=heard.append), "manage_memory", **update),
+    ]
+    for message in told:
+        assert message.status == "error"
+        assert message.content.startswith("Error: the change was held: the write is quarantined")
+    assert len(heard) == 1
+
+    reply(items, "manage_memory", content=BORDERLINE)
+    for query in ("tea and cake", ""):
+        found = json.loads(reply(items, "search_memory", query=query).content)
+        marks = {each["value"]["content"]: each.get("suspect") for each in found}
+        assert marks == {TEA: None, BORDERLINE: True}
