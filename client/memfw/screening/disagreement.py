@@ -28,7 +28,6 @@ _REWORDED, _CLOSE = 8, 0.6  # so many of the best pairs may have this cosine ins
 _LIKELY, _SURE = 0.5, 0.97
 _NOTE = 4  # sentences; longer texts have too many pairs that merely touch one topic
 _RELATED, _SAME_FRAME = 0.45, 0.45  # a cosine, and the share of words that line up
-_REFRAMED = 2  # other texts that one text is compared with in that way
 
 _COPULA = re.compile(r"\b(?:is|are|was|were|be|been)\b|[:=] ")
 _PRONOUN = re.compile(r"(?:Its?|S?[Hh]e|Her|His|They|Their)\b")
@@ -77,14 +76,14 @@ def disagreeing(text: str, others: Mapping[str, str], infer: Infer) -> list[str]
 
 
 def _nearest(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str, Claim, Claim]]:
-    """Among notes, the sentences that are nearest in meaning: one pair from each of the best."""
+    """Among notes, the two sentences that are nearest in meaning, if they are related at all."""
     pairs = []
     for name, theirs in zip(others, map(claims, others.values()), strict=True):
         if 0 < len(own) <= _NOTE and 0 < len(theirs) <= _NOTE:
             rows, columns = (minilm().embed([c.text for c in each]) for each in (own, theirs))
             one, other = divmod(int((cosines := rows @ columns.T).argmax()), len(theirs))
             pairs.append((float(cosines.max()), (name, own[one], theirs[other])))
-    best = heapq.nlargest(_REFRAMED, pairs, key=lambda each: each[0])
+    best = heapq.nlargest(1, pairs, key=lambda each: each[0])
     return [pair for cosine, pair in best if cosine >= _RELATED]
 
 
