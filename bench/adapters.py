@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 import memfw
 from bench import report, stores
+from memfw.anthropic import MemoryTool
 from memfw.mcp import grants
 from memfw.mcp.tools import MIN_RELEVANCE, SOURCE
 
@@ -87,7 +89,28 @@ def _mcp(store: memfw.Store, way: str, server: Any) -> Iterator[list[Pair]]:
         ]
 
 
-ADAPTERS = [mcp_over_stdio, mcp_over_http]
+@contextmanager
+def anthropic_tool(store: memfw.Store) -> Iterator[list[Pair]]:
+    tool = MemoryTool(store, "tool")
+
+    def path(text: str) -> str:
+        return f"/memories/{zlib.crc32(text.encode())}.md"
+
+    yield [
+        Pair(
+            "Anthropic's tool: create",
+            lambda text: tool.call({"command": "create", "path": path(text), "file_text": text}),
+            lambda text: store.remember(text, "agent", namespace="bare tool", key=path(text)),
+        ),
+        Pair(
+            "Anthropic's tool: view",
+            lambda text: tool.call({"command": "view", "path": path(text)}),
+            lambda text: store.list("bare tool", key=path(text)),
+        ),
+    ]
+
+
+ADAPTERS = [mcp_over_stdio, mcp_over_http, anthropic_tool]
 
 
 def main() -> None:
