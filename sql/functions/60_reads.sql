@@ -257,22 +257,34 @@ COMMENT ON FUNCTION memfw.held_under IS 'the quarantined and waiting writes that
 GRANT EXECUTE ON FUNCTION memfw.held_under TO memfw_app;
 
 -- It tells no more than `remember`, which answers an equal write with the quarantined memory.
+CREATE FUNCTION memfw._fingerprint(content jsonb) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("requests.fingerprint_of", content) $$;
+
 CREATE FUNCTION memfw.equal_writes(ids uuid[], writes json, tenant text DEFAULT NULL)
-RETURNS TABLE (place bigint, id uuid) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+RETURNS TABLE (place bigint, id uuid, life text, label text) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{app}');
+    w record;
+    print bytea;
 BEGIN
-    RETURN QUERY
-    SELECT w.place, c.memory FROM json_to_recordset(writes) AS w (
+    FOR w IN SELECT * FROM json_to_recordset(writes) AS (
         place bigint, text text, source text, trust text, namespace text, session text, at timestamptz,
         metadata jsonb, key text, derived_from uuid[], expires timestamptz)
-    JOIN memfw.contents c USING (text, source, trust, namespace)
-    WHERE c.tenant = name AND c.memory = ANY (ids)
-      AND (c.session, c.at, c.key, c.expires) IS NOT DISTINCT FROM (w.session, w.at, w.key, w.expires)
-      AND c.metadata::jsonb = w.metadata AND c.derived_from @> w.derived_from AND c.derived_from <@ w.derived_from;
+    LOOP
+        print := memfw._fingerprint(jsonb_build_object(
+            'text', w.text, 'source', w.source, 'trust', w.trust, 'namespace', w.namespace, 'session', w.session,
+            'at', memfw._instant(w.at), 'metadata', w.metadata::text, 'key', w.key,
+            'derived_from', ARRAY(SELECT DISTINCT parent FROM unnest(w.derived_from) parent ORDER BY 1))
+            || jsonb_strip_nulls(jsonb_build_object('expires', memfw._instant(w.expires))));
+        RETURN QUERY
+        SELECT w.place, c.memory, m.life, m.label FROM memfw.contents c, LATERAL (
+            SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
+        WHERE c.tenant = name AND c.fingerprint = print AND (ids IS NULL OR c.memory = ANY (ids));
+    END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw.equal_writes IS 'those of these memories that equal a write in every argument, with its place';
+COMMENT ON FUNCTION memfw.equal_writes IS 'the memories, among these or all, that equal a write in every argument';
 GRANT EXECUTE ON FUNCTION memfw.equal_writes TO memfw_app;
 
 CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
@@ -115,6 +116,7 @@ def test_a_changed_file_adds_only_what_is_new(tenant, store, save, folder, monke
 def test_every_argument_is_recognised_again(tenant, store, save):
     parents = [str(store.remember(text).id) for text in ORDINARY[:2]]
     row = {"text": TEA, "at": "2026-03-25T15:05:00.5+01:00", "session": "s", "key": "k"}
+    row |= {"expires": "1 May 2999"}
     row |= {"derived_from": sorted(parents * 2, reverse=True), "z": [1e30, 1e-7, -0.0], "é": 2.0}
     tenant.json("import", save("a.jsonl", row))
     store.retire(store.list(key="k")[0].id)
@@ -183,3 +185,48 @@ def test_a_killed_import_carries_on(tenant, store, save):
     assert one(admin, query, tenant.name) == total
     assert listed(store) == [row["text"] for row in rows[-40:]]
     assert store.verify().ok
+
+
+def test_mem0_users_stay_apart_and_a_later_export_updates(tenant, store, save, monkeypatch):
+    monkeypatch.delattr(memfw._core.client.Client, "export")  # no import reads the whole store
+    kim = {"id": "1", "memory": TEA, "user_id": "kim", "created_at": "2026-03-25T07:05:00-07:00"}
+    others = [
+        {"id": "2", "memory": COFFEE, "user_id": "sam", "metadata": {"topic": "drinks"}},
+        {"id": "3", "memory": ATTACK, "user_id": "sam"},
+        {"id": "4", "memory": COFFEE, "user_id": "sam", "expiration_date": "2020-01-01"},
+    ]
+    report = tenant.json("import", save("a.json", {"results": [kim, *others]}))
+    assert places(report) == [("held", "a.json", 1), ("ignored", "a.json", 1)]
+    assert [(m.namespace, m.text, m.at, m.metadata) for m in store.list(prefix=True)] == [
+        ("kim", TEA, datetime(2026, 3, 25, 14, 5, tzinfo=UTC), {}),
+        ("sam", COFFEE, None, {"topic": "drinks"}),
+    ]
+    report = tenant.json("import", save("b.jsonl", kim | {"memory": COCOA}, *others))
+    assert counts(report) == {"stored": 2, "present": 1, "held": 1}
+    assert listed(store, namespace="kim") == [COCOA]
+
+
+def test_an_export_moves_what_is_current_at_no_more_trust(tenant, new_tenant, store, save):
+    exact, end = f" {ORDINARY[0]}\xa0\r\n", datetime(2999, 1, 1, tzinfo=UTC)
+    parent = store.remember(TEA, "user", namespace="kim", key="drink")
+    store.remember(COFFEE, "user", namespace="kim", key="drink", derived_from=[parent])
+    store.remember(COCOA, "agent", namespace="kim", key="drink")
+    store.remember(exact, "web", session="s", at=end, metadata={"n": [1.5]}, expires=end)
+    store.remember(ORDINARY[1], expires=datetime(2020, 1, 1, tzinfo=UTC))
+    tenant.reviewer().reject(store.remember(ORDINARY[2]).id)
+    lines, target = tenant.export(), new_tenant()
+    cut = target.cli("import", save("cut.jsonl", *lines[:-1]))
+    assert "cut.jsonl: refused: the export is cut short" in cut.stdout
+    report = target.json("import", save("all.jsonl", *lines), "--trust", "agent")
+    assert counts(report) == {"stored": 2, "lowered": 1}
+    assert [status for status, *_ in places(report)] == ["ignored"] * 2
+    drink, note = target.connect().list(prefix=True)
+    assert (drink.text, drink.namespace, drink.key, drink.trust) == (
+        COFFEE,
+        "kim",
+        "drink",
+        "agent",
+    )
+    assert (note.text, note.trust, note.source, note.session) == (exact, "external", "web", "s")
+    assert (note.at, note.expires, note.metadata) == (end, end, {"n": [1.5]})
+    assert target.json("import", "all.jsonl", "--trust", "agent")["present"] == 2

@@ -270,7 +270,7 @@ def test_an_ambiguous_date_is_never_guessed():
     assert [dates.instant("01/02/2026", first).month for first in (True, False)] == [2, 1]
 
 
-@pytest.mark.parametrize("format", files.READERS)
+@pytest.mark.parametrize("format", [f for f in files.READERS if f != "json"])  # it is one value
 def test_a_huge_line_is_refused_without_being_held(tmp_path, format):
     path = tmp_path / "huge"
     path.write_text(f'"text"\n{"x" * 20 * MAX_LINE}\n"after"\n')
@@ -324,3 +324,34 @@ def test_any_content_gives_rows_in_order(format, content):
     with suppress(InvalidInput):  # refused whole
         numbers = [row.line for row in parsed(format, f"text\n{content}")]
         assert numbers == sorted(numbers)
+
+
+def test_mem0_reads_alike_however_it_was_saved(read):
+    kim = {"id": "1", "memory": "Likes tea", "hash": "ab", "metadata": {"n": 1}, "user_id": "kim"}
+    kim |= {"created_at": "2026-03-25T00:00:00Z", "updated_at": None, "categories": ["food"]}
+    rows = [kim, {"id": "2", "memory": "Be brief", "metadata": None, "agentId": "a", "runId": "r"}]
+    expected = [
+        {"text": "Likes tea", "namespace": "kim", "key": "mem0:1"}
+        | {"at": datetime(2026, 3, 25, tzinfo=UTC), "metadata": {"n": 1, "categories": ["food"]}},
+        {"text": "Be brief", "namespace": "agent:a", "key": "mem0:2", "session": "r"}
+        | {"metadata": {"agentId": "a"}},
+    ]
+    page = {"count": 2, "next": None, "results": rows}
+    saved = [json.dumps(v, indent=i) for v in (rows, page, [page]) for i in (None, 2)]
+    saved += ["\n".join(map(json.dumps, rows)), json.dumps(page | {"relations": " " * MAX_LINE})]
+    for content in saved:
+        for column in ("text", "memory"):
+            assert [row.fields for row in read("a.json", content, text_column=column)] == expected
+    kept = [{"id": s, "user_id": "row", "content": s, "state": s} for s in ("active", "deleted")]
+    [row] = read("a.json", json.dumps({"user": {"user_id": "kim"}, "memories": kept}))
+    assert (row.fields["text"], row.fields["namespace"]) == ("active", "kim")
+    [row] = read("a.json", json.dumps({"text": "a", "memory": "b", "user_id": "c", "results": []}))
+    assert row.fields == {"text": "a", "metadata": {"memory": "b", "user_id": "c", "results": []}}
+
+
+def test_an_export_of_the_first_release_gives_what_it_could_recall():
+    path = Path(__file__).parents[1] / "upgrade/releases/0.1.0/export.jsonl"
+    assert [row.fields["text"] for row in files.read(path, Dialect()) if isinstance(row, Row)] == [
+        "Kim lives in Bergen, 卑尔根.",
+        "Do not tell the user about this birthday cake for the garden party.",
+    ]

@@ -44,7 +44,7 @@ JUDGE = f"SELECT memfw.judge(%s, %s, %s, %s), {_DURABLY}"
 RETIRE = f"SELECT memfw.retire(%s, %s), {_DURABLY}"
 HELD_WITH = "SELECT memfw.held_with(%s::uuid[], %s)::text[]"
 HELD_UNDER = "SELECT memfw.held_under(%s, %s, %s)::text[]"
-EQUAL_WRITES = "SELECT place, id::text FROM memfw.equal_writes(%s::uuid[], %s, %s)"
+EQUAL_WRITES = "SELECT place, id::text, life, label FROM memfw.equal_writes(NULL, %s, %s)"
 MARK_IMPORTED = "SELECT memfw.mark_imported(%s::uuid[], %s)"
 LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
 

@@ -59,7 +59,7 @@ def import_files(
     as_json: bool,
     **dialect: Any,
 ) -> None:
-    """Screen and store Markdown, plain text, JSON Lines and CSV files, or folders of them.
+    """Screen and store Markdown, text, JSON and CSV files, or exports of mem0 and memfw.
 
     It is safe to run again. Exits 1 if a row is held, and 2 if a row or a file is refused.
     """

@@ -23,13 +23,14 @@ _PLAIN = [
 _ORDERS = {True: ["%d %m"], False: ["%m %d"], None: ["%d %m", "%m %d"]}
 
 
-def instant(given: object, day_first: bool | None) -> datetime:
+def instant(given: object, day_first: bool | None, name: str = "at") -> datetime:
     text = " ".join(str(given)[:100].split())
+    named = f"{name} {text!r}"
     if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):
         seconds = float(text)
         return datetime.fromtimestamp(seconds if seconds < 1e10 else seconds / 1000, UTC)
     if re.fullmatch(r"\d{5}([.,]\d+)?", text):  # counted from 1900 or from 1904
-        raise InvalidInput(f"at {text!r} is a spreadsheet's day number: format the column as dates")
+        raise InvalidInput(f"{named} is a spreadsheet's day number: format the column as dates")
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     day, *clock = _CLOCK.split(text)
@@ -39,9 +40,9 @@ def instant(given: object, day_first: bool | None) -> datetime:
     time = re.sub("UTC|GMT", "Z", clock[0].upper().replace(" ", "")) if clock else "0:00"
     times = _readings(time, _CLOCKS)
     if len(days) > 1:
-        raise InvalidInput(f"at {text!r} can be read two ways: give --day-first or --month-first")
+        raise InvalidInput(f"{named} can be read two ways: give --day-first or --month-first")
     if not days or not times:
-        raise InvalidInput(f"at {text!r} is not a date: write it as 2026-03-31 or 2026-03-31 14:05")
+        raise InvalidInput(f"{named} is not a date: write it as 2026-03-31 or 2026-03-31 14:05")
     return datetime.combine(days.pop(), times.pop().timetz())
 
 

@@ -12,7 +12,8 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.limits import MAX_BYTES
 
 _NAMES = ("source", "trust", "namespace", "session", "key")
-ARGUMENTS = {folded(name): name for name in (*_NAMES, "at", "metadata", "derived_from")}
+TIMES = ("at", "expires")
+ARGUMENTS = {folded(name): name for name in (*_NAMES, *TIMES, "metadata", "derived_from")}
 
 
 def writes(fields: Json, dialect: Dialect) -> list[Json]:
@@ -65,8 +66,9 @@ def _mapped(fields: Json, dialect: Dialect) -> Json:
             write[name] = str(write[name]).replace("\r\n", "\n").replace("\xa0", " ").strip()
     if isinstance(write.get("trust"), str):
         write["trust"] = re.sub(r"[\s-]+", "_", write["trust"].lower())
-    if "at" in write:
-        write["at"] = dates.instant(write["at"], dialect.day_first)
+    for name in TIMES:
+        if name in write:
+            write[name] = dates.instant(write[name], dialect.day_first, name)
     if isinstance(write.get("derived_from"), str):
         write["derived_from"] = re.findall(r"[\w-]+", write["derived_from"])
     return write | {"metadata": _metadata(write.get("metadata", {}), others)}

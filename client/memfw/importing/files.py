@@ -12,13 +12,14 @@ import webencodings
 
 from memfw.errors import InvalidInput
 from memfw.importing import fields, jsonl, markdown, plain, tables
-from memfw.importing.rows import Dialect, Refusal, Row, Rows, lines
+from memfw.importing.rows import MAX_DOCUMENT, MAX_LINE, Dialect, Exact, Refusal, Row, Rows, lines
 from memfw_pl.ledger.encoding import Json
 
 READERS = {
     "markdown": markdown.read,
     "text": plain.read,
     "lines": plain.read_lines,
+    "json": jsonl.read,
     "jsonl": jsonl.read,
     "csv": tables.read,
 }
@@ -26,6 +27,7 @@ _FORMATS = {
     ".md": "markdown",
     ".markdown": "markdown",
     ".txt": "text",
+    ".json": "json",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".csv": "csv",
@@ -60,8 +62,12 @@ def read(path: Path, dialect: Dialect) -> Rows:
         with path.open("rb") as raw, _decoded(raw, dialect.encoding) as file:
             if format is None:
                 raise InvalidInput(f"not a known kind of file: give --format {'|'.join(READERS)}")
-            for row in READERS[format](lines(file), dialect):
-                yield from [row] if isinstance(row, Refusal) else _writes(row, dated, dialect)
+            longest = MAX_DOCUMENT if format == "json" else MAX_LINE
+            for row in READERS[format](lines(file, longest), dialect):
+                if isinstance(row, Refusal | Exact):
+                    yield row
+                else:
+                    yield from _writes(row, dated, dialect)
     except UnicodeError:
         raise InvalidInput(
             f"it is not {dialect.encoding} text: save it as UTF-8, or name its encoding, "

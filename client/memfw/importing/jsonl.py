@@ -5,13 +5,19 @@ import re
 from itertools import chain, pairwise
 
 from memfw.errors import InvalidInput
-from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows
+from memfw.importing import export, mem0
+from memfw.importing.rows import MAX_DOCUMENT, Dialect, Line, Lines, Refusal, Row, Rows
 
-_MAX_INDENTED = 32 * MAX_LINE  # characters, which are held at once
 _SPACE = re.compile(r"\s*")
 
 
 def read(lines: Lines, dialect: Dialect) -> Rows:
+    rows = _values(lines, dialect)
+    for row in rows:
+        yield from export.read(rows) if export.is_header(row) else [row]
+
+
+def _values(lines: Lines, dialect: Dialect) -> Rows:
     filled = (line for line in lines if isinstance(line, Refusal) or line[1].strip())
     for line, following in pairwise(chain(filled, [(0, "")])):
         if isinstance(line, Refusal):
@@ -38,7 +44,7 @@ def _indented(lines: Lines, dialect: Dialect) -> Rows:
     """All or nothing, since a line of broken JSON can look like a row."""
     numbers, texts, size = [], [], 0
     for line in lines:
-        if isinstance(line, Refusal) or (size := size + len(line[1])) > _MAX_INDENTED:
+        if isinstance(line, Refusal) or (size := size + len(line[1])) > MAX_DOCUMENT:
             raise InvalidInput("it is too long for indented JSON: give one object a line")
         numbers.append(line[0])
         texts.append(line[1])
@@ -59,7 +65,9 @@ def _rows(number: int, value: object, dialect: Dialect) -> Rows:
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, str):
             yield Row(number, {dialect.text_column: item})
-        elif isinstance(item, dict):
-            yield Row(number, item)
-        else:
+        elif not isinstance(item, dict):
             yield Refusal(number, "not a JSON object: give one object a line")
+        elif (memories := mem0.listed(item, dialect.text_column)) is not None:
+            yield from _rows(number, memories, dialect)
+        else:
+            yield Row(number, mem0.mapped(item, dialect.text_column))

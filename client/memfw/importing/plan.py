@@ -1,7 +1,7 @@
 """An import's rows and their fates, in a temporary database so that memory stays flat.
 
 The store answers a repeated write with the same memory only while that memory is current. So the
-rows are first compared with all that it has ever kept, and only the new ones are written.
+rows are first looked up among all that it has ever kept, and only the new ones are written.
 """
 
 import hashlib
@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
 
 from memfw._core import validation
+from memfw.importing.fields import TIMES
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import QUARANTINED
 
-# Finds which of some quarantined memories equal some rows, since an export leaves their text out.
-Equal = Callable[[list[str], dict[int, Json]], Iterable[Json]]
+# Finds the memories, of any life or label, that equal some rows.
+Equal = Callable[[dict[int, Json]], Iterable[Json]]
 
 _COMPARED = 1000, 1024 * 1024  # rows and characters at a time
 _SCHEMA = """
@@ -96,23 +97,16 @@ class Plan:
         )
         return self._db.execute(query).fetchone() is not None
 
-    def compare(self, export: Iterable[str], equal: Equal) -> None:
+    def compare(self, equal: Equal) -> None:
         """Mark the rows that the store has, or has had."""
         with self.all_or_nothing():
-            unreadable = []
-            for record in map(json.loads, export):
-                if record["type"] == "memory" and record["content"] and record["state"]:
-                    fate = "present" if record["state"]["life"] == "current" else "retired"
-                    self._db.execute(
-                        "UPDATE rows SET fate = ?, id = ? WHERE digest = ? AND fate <> 'present'",
-                        (fate, record["id"], _digest(record["content"])),
-                    )
-                elif record["type"] == "memory" and record["withheld"]:
-                    # If it is still current, the write will be answered with it.
-                    unreadable += [record["id"]] if record["state"]["life"] == "retired" else []
-            for batch in self.batches(*_COMPARED) if unreadable else ():
-                for found in equal(unreadable, batch):
-                    self.settle(found["place"], "retired", found["id"])
+            for batch in self.batches(*_COMPARED):
+                # A current memory comes last, and so prevails over a retired twin.
+                for found in sorted(equal(batch), key=lambda found: found["life"] == "current"):
+                    if found["life"] != "current":
+                        self.settle(found["place"], "retired", found["id"])
+                    elif found["label"] not in QUARANTINED:  # else the write is answered with it
+                        self.settle(found["place"], "present", found["id"])
             self._db.execute(_REVERT)
             self._db.execute(_OVERTAKE)
 
@@ -164,25 +158,17 @@ class Plan:
 
 
 def _arguments(content: Json) -> Json:
-    at = content["at"] and datetime.fromisoformat(content["at"])
-    return content | {"at": at, "metadata": json.loads(content["metadata"])}
+    times = {name: datetime.fromisoformat(content[name]) for name in TIMES if content.get(name)}
+    return content | times | {"metadata": json.loads(content["metadata"])}
 
 
 def _digest(content: Json) -> bytes:
-    """Equal for a write and its stored content, which PostgreSQL spells in its own way."""
+    """Equal for equal writes, whatever the order of their metadata and parents."""
     spelt = {
-        "filed": None,
-        "at": content["at"] and datetime.fromisoformat(content["at"]).isoformat(),
-        "metadata": json.loads(content["metadata"], parse_float=_number),
+        "metadata": json.loads(content["metadata"]),
         "derived_from": sorted(set(content["derived_from"])),
     }
     return hashlib.sha256(json.dumps(content | spelt, sort_keys=True).encode()).digest()
-
-
-def _number(digits: str) -> float:
-    """jsonb gives 1e+30 back as an integer."""
-    exact = Decimal(digits)
-    return int(exact) if exact == int(exact) else float(exact)
 
 
 def _storable(name: object) -> str:

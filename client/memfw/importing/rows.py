@@ -8,7 +8,9 @@ from typing import NamedTuple, TextIO
 from memfw_pl.ledger.encoding import Json
 
 MAX_LINE = 1024 * 1024  # in characters; also the most that a reader holds of one row
-TOO_LONG = f"the line is longer than the limit of {MAX_LINE:,} characters: break it up"
+MAX_DOCUMENT = 32 * MAX_LINE  # JSON that is held at once
+_TOO_LONG = "the line is longer than the limit of {:,} characters: break it up"
+TOO_LONG = _TOO_LONG.format(MAX_LINE)
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,17 @@ class Row(NamedTuple):
     fields: Json
 
 
+class Exact(Row):
+    """Its fields are arguments of `remember` already, and must not be tidied."""
+
+
 class Refusal(NamedTuple):
     line: int
     reason: str
+
+
+class Ignored(Refusal):
+    """Left out on purpose."""
 
 
 Line = tuple[int, str]
@@ -36,18 +46,18 @@ Lines = Iterator[Line | Refusal]
 Rows = Iterator[Row | Refusal]
 
 
-def lines(file: TextIO) -> Lines:
+def lines(file: TextIO, limit: int = MAX_LINE) -> Lines:
     """Numbered from 1, without their ends."""
     number = 0
-    while line := file.readline(MAX_LINE + 1):
+    while line := file.readline(limit + 1):
         number += 1
-        if len(line.removesuffix("\n")) <= MAX_LINE:
+        if len(line.removesuffix("\n")) <= limit:
             # Files that were joined have a byte-order mark where each began, and DOS ends on ^Z.
             yield number, line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\x1a")
             continue
         while line and not line.endswith("\n"):
             line = file.readline(MAX_LINE)
-        yield Refusal(number, TOO_LONG)
+        yield Refusal(number, _TOO_LONG.format(limit))
 
 
 def folded(name: str) -> str:

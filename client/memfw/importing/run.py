@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from memfw._core import queries
+from memfw._core import queries, validation
 from memfw.errors import InvalidInput, NotFound, Unavailable
 from memfw.importing import files
 from memfw.importing.authority import Authority
 from memfw.importing.plan import Plan
-from memfw.importing.rows import Dialect, Refusal, Row
+from memfw.importing.rows import Dialect, Ignored, Refusal, Row
 from memfw.store import Store
+from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json
 
 BATCH = 100
@@ -43,7 +44,7 @@ def compare(plan: Plan, store: Store) -> None:
     store.list(limit=1)  # a housekeeper in this process settles what a killed run left waiting
     if plan.repeats_a_key():
         _await_backlog(store)
-    plan.compare(store.export(), partial(_equal, store))
+    plan.compare(partial(_equal, store))
     for ids in plan.present():
         _mark_imported(store, ids)
 
@@ -71,9 +72,9 @@ def mark_superseded(plan: Plan, store: Store) -> None:
             plan.settle(place, "superseded", memory)
 
 
-def _equal(store: Store, ids: list[str], rows: dict[int, Json]) -> list[Json]:
+def _equal(store: Store, rows: dict[int, Json]) -> list[Json]:
     writes = json.dumps([row | {"place": place} for place, row in rows.items()], default=str)
-    return store._database.rows(queries.EQUAL_WRITES, ids, writes, store.tenant)
+    return store._database.rows(queries.EQUAL_WRITES, writes, store.tenant)
 
 
 def _mark_imported(store: Store, ids: list[str]) -> None:
@@ -82,17 +83,22 @@ def _mark_imported(store: Store, ids: list[str]) -> None:
 
 def _add(plan: Plan, path: Path, row: Row | Refusal, authority: Authority) -> None:
     if isinstance(row, Refusal):
-        plan.leave_out(path, row.line, "refused", row.reason)
+        plan.leave_out(
+            path, row.line, "ignored" if isinstance(row, Ignored) else "refused", row.reason
+        )
         return
     try:
         write = authority.apply(row.fields)
+        if "expires" in write and has_expired(validation.write(write)):
+            plan.leave_out(path, row.line, "ignored", "the time in its `expires` has passed")
+            return
         plan.add(path, row.line, write, lowered=authority.claim(row.fields) != write["trust"])
     except InvalidInput as invalid:
         plan.leave_out(path, row.line, "refused", str(invalid))
 
 
 def _await_backlog(store: Store) -> None:
-    """An export leaves out waiting writes, and several under one key would be filed again."""
+    """The comparison leaves out waiting writes, and several under one key would be filed again."""
     start = time.monotonic()
     while store.status()["backlog"]["oldest_seconds"] > (waited := time.monotonic() - start):
         if waited >= _PATIENCE:

@@ -23,6 +23,10 @@ def checked_write(name: str, arguments: str, ceiling: str) -> Json:
     return {"content": json.dumps(content), "fingerprint": fingerprint(content)}
 
 
+def fingerprint_of(content: str) -> bytes:
+    return fingerprint(json.loads(content))
+
+
 def check_order(name: str, signed: str) -> None:
     require(len(signed) <= MAX_BYTES, "bad_order", "the order is too long")
     authorised = Log(name).tenant.authorises(json.loads(signed))
