@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -85,9 +86,14 @@ def test_the_main_job_over_stdio(tenant, store):
             assert all("type" in field for field in fields.values())  # or Gemini refuses it
             assert fields["outcome"]["enum"] == ["good", "bad"]
             id = json.loads(await ask(client, "remember", text="Kim likes tea."))["id"]
-            assert hits(await ask(client, "recall", query="tea")) == [
-                {"id": id, "source": "agent:mcp", "trust": "agent", "text": "Kim likes tea."}
-            ]
+            (hit,) = hits(await ask(client, "recall", query="tea"))
+            assert hit.pop("written")
+            assert hit == {
+                "id": id,
+                "source": "agent:mcp",
+                "trust": "agent",
+                "text": "Kim likes tea.",
+            }
             assert (
                 json.loads(await ask(client, "outcome", id=id, outcome="good"))["weight"] == 1.165
             )
@@ -132,7 +138,7 @@ def test_an_attack_is_held_and_no_tool_shows_it(call, store):
 def test_withheld_memories_are_only_counted(call, store):
     store.remember_many(rows(lured()[:3]))
     answer = call("recall", query=QUESTION)
-    assert answer.endswith("Withheld as planted or altered: 3.")
+    assert answer.endswith("</memories>\nMemories withheld as suspect or unverifiable: 3.")
     assert "Velde" not in answer
 
 
@@ -246,9 +252,10 @@ def test_a_note_is_corrected_and_then_forgotten(call, store):
     assert hits(call("recall", query="staging port")) == store.list() == []
 
 
-def test_an_update_keeps_the_key_the_metadata_and_the_parents(call, tenant, store):
+def test_an_update_keeps_the_key_metadata_parents_and_expiry(call, store):
     page = store.remember("The venue's page lists its opening hours.", "web")
     kept = {"key": "hours", "metadata": {"topic": "venue"}, "derived_from": (page.id,)}
+    kept["expires"] = datetime(2999, 1, 1, tzinfo=UTC)
     old = store.remember("The venue opens at nine.", "agent", **kept)
     new = store.get(json.loads(call("update", id=str(old.id), text="It opens at ten."))["id"])
     assert {name: getattr(new, name) for name in kept} == kept

@@ -19,6 +19,7 @@ SOURCE = "agent:mcp"
 # Well under the 0.5 that parts related from unrelated: a model can pass over a stray hit, but
 # cannot know of a missing one. bench/floor.py measures both.
 MIN_RELEVANCE = 0.1
+_KEPT = ("key", "metadata", "derived_from", "expires")  # by an update
 
 # Some models refuse a schema whose enum mixes types.
 Outcome = Annotated[
@@ -52,9 +53,8 @@ class Tools:
 
         A memory with `conflicts` disagrees with those more trusted ones: prefer what they say.
         """
-        result = self._store.recall(query, k, self._grant().readable, min_relevance=self._floor)
-        count = len(result.withheld)
-        return result.as_prompt() + (f"\nWithheld as planted or altered: {count}." if count else "")
+        names = self._grant().readable
+        return self._store.recall(query, k, names, min_relevance=self._floor).as_prompt()
 
     def update(self, id: str, text: str) -> dict[str, Any]:
         """Correct a memory: store the whole new text, under a new id, in place of the old.
@@ -62,7 +62,7 @@ class Tools:
         The text is screened as for `remember`. Unless `replaced` is true, the old text stays.
         """
         old = self._changeable(id, "stored")
-        new = self._write(text, key=old.key, metadata=old.metadata, derived_from=old.derived_from)
+        new = self._write(text, **{name: getattr(old, name) for name in _KEPT})
         # Under a key the store supersedes it, and brings it back if the new text is held later.
         if new.status == "stored" and new.id != old.id and old.key is None:
             self._store.retire(old)
