@@ -1,11 +1,14 @@
 """The store for asyncio. Each call runs the synchronous one on a thread, in whichever loop."""
 
 import asyncio
+import contextvars
 import functools
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from memfw._core.transaction import callers_loop
 from memfw.connecting import connect
 from memfw.store import Store
 
@@ -18,7 +21,8 @@ def _mirror(
 ) -> Callable[Concatenate["AsyncStore", P], Coroutine[Any, Any, R]]:
     @functools.wraps(method)
     async def mirrored(self: "AsyncStore", /, *arguments: P.args, **named: P.kwargs) -> R:
-        return await self._run(lambda: method(self.sync, *arguments, **named))
+        run = self._run if named.get("connection") is None else self._run_on_connection
+        return await run(lambda: method(self.sync, *arguments, **named))
 
     return mirrored
 
@@ -47,6 +51,18 @@ class AsyncStore:
 
     async def _run(self, work: Callable[[], R]) -> R:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    async def _run_on_connection(self, work: Callable[[], R]) -> R:
+        """Even a cancelled call ends first, or it could write after the caller's rollback."""
+        context = contextvars.copy_context()
+        context.run(callers_loop.set, loop := asyncio.get_running_loop())
+        running = loop.run_in_executor(self._threads, context.run, work)
+        try:
+            return await asyncio.shield(running)
+        finally:
+            while not running.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([running])
 
     remember = _mirror(Store.remember)
     remember_many = _mirror(Store.remember_many)

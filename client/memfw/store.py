@@ -19,6 +19,7 @@ from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, embed_queries, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.reranking import DEPTH, Reranker, reranked
+from memfw._core.transaction import OwnConnection, file_within
 from memfw._core.validation import Id
 from memfw.errors import Denied, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
@@ -73,8 +74,13 @@ class Store(Client):
         key: str | None = None,
         derived_from: Iterable[Id] = (),
         expires: datetime | None = None,
+        *,
+        connection: OwnConnection | None = None,
     ) -> Memory:
-        """Screen and store a text. The memory's `status` says whether it was quarantined."""
+        """Screen and store a text. The memory's `status` says whether it was quarantined.
+
+        On the application's own `connection` it is pending, and settles after the commit.
+        """
         row = {
             "text": text,
             "source": source,
@@ -87,11 +93,13 @@ class Store(Client):
             "derived_from": derived_from,
             "expires": expires,
         }
-        return self._remember([validation.write(row)])[0]
+        return self._remember([validation.write(row)], connection)[0]
 
-    def remember_many(self, rows: Iterable[Mapping[str, Any]]) -> Memories:
+    def remember_many(
+        self, rows: Iterable[Mapping[str, Any]], *, connection: OwnConnection | None = None
+    ) -> Memories:
         """`remember` for each row, in order. If one is invalid, none is stored."""
-        return self._remember(validation.writes(rows))
+        return self._remember(validation.writes(rows), connection)
 
     def recall(
         self,
@@ -237,7 +245,9 @@ class Store(Client):
         self._settle_backlog()
         return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
 
-    def _remember(self, writes: Writes) -> Memories:
+    def _remember(self, writes: Writes, connection: OwnConnection | None = None) -> Memories:
+        if connection is not None:
+            return self._remember_within(connection, writes)
         memories = self._submit(queries.REMEMBER, writes)
         if self._on_quarantine:
             for memory in self._held_by(memories):
@@ -246,6 +256,19 @@ class Store(Client):
                 except Exception:  # the write is committed, so its caller must still hear of it
                     logger.exception("on_quarantine failed for %s", memory.id)
         return memories
+
+    def _remember_within(self, connection: OwnConnection, writes: Writes) -> Memories:
+        self._log_verifier.kept()  # as in `_file`
+        channel = self._database.value(queries.CHANNEL, self.tenant)
+        found = file_within(connection, self.tenant, channel, _pages(writes))
+        # A write that equals a settled memory is that memory, which is verified as ever.
+        settled = [
+            each["id"] for each in found if "fault" in each or each["heads"] or each["content"]
+        ]
+        known = dict(zip(settled, self._get(settled), strict=True))
+        return [
+            known.get(each["id"]) or Memory.of(records.summary(each, Heads())) for each in found
+        ]
 
     def _held_by(self, written: Memories) -> Memories:
         """Those that are quarantined, and the earlier memories that went with them."""
@@ -282,7 +305,7 @@ class Store(Client):
 
     def _file(self, query: str, rows: Writes) -> Ids:
         self._log_verifier.kept()  # a damaged one must fail the call before anything is filed
-        pages = [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
+        pages = _pages(rows)
         with self._database.connection() as connection:
             while True:
                 # Two batches with the same rows in another order deadlock, and one of them wins.
@@ -290,6 +313,10 @@ class Store(Client):
                 with suppress(DeadlockDetected), together:
                     filed = (value(connection, query, self.tenant, page) for page in pages)
                     return [id for ids in filed for id in ids]
+
+
+def _pages(rows: Writes) -> list[str]:
+    return [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
 
 
 def _admitted(

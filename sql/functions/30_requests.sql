@@ -80,7 +80,7 @@ BEGIN
         SELECT twin.memory FROM (
             SELECT r.memory FROM memfw.requests r
             WHERE r.tenant = name AND r.fingerprint = print AND r.refusal IS NULL AND r.id <> own
-              AND (r.id = after OR r.follows IS NOT DISTINCT FROM after)
+              AND (r.id = after OR nullif(r.follows, r.id) IS NOT DISTINCT FROM after)
             UNION ALL
             -- A write waiting under the same key is about to supersede the settled twin.
             SELECT c.memory FROM memfw.contents c
@@ -113,9 +113,12 @@ BEGIN
         RETURN twin;
     END IF;
     -- The unique index makes equal writes wait for each other. The winner may also have settled by
-    -- now, so look again whichever way the insert went.
+    -- now, so look again whichever way the insert went. A write in a transaction that may stay open
+    -- follows itself, so that it waits for none and none waits for it.
     INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot)
-    VALUES (name, new_id, 'write', new_id, content, print, after, key_slot) ON CONFLICT DO NOTHING;
+    VALUES (name, new_id, 'write', new_id, content, print,
+        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot)
+    ON CONFLICT DO NOTHING;
     IF FOUND THEN
         twin := memfw._twin(name, print, after, new_id);
         DELETE FROM memfw.requests WHERE tenant = name AND id = new_id AND twin IS NOT NULL;

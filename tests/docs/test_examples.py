@@ -44,6 +44,7 @@ class Reader:
             r"\b(ID|3f2a9c1e)\b": held,
             r"http://localhost:11434/v1": url,
             r'(?<=--dsn )"[^"]*"': agents,
+            r"dbname=shop": admin,
             r"other/housekeeper.json": "--once",
             r"(?<=createdb )agents|(?<=--dbname=)agents": "restored",
             r"\bvectors/": f"{ROOT}/vectors/",

@@ -34,6 +34,9 @@ REMEMBER = f"""
         text text, source text, trust text, namespace text, session text, at timestamptz,
         metadata text, key text, derived_from uuid[], expires timestamptz)
 """
+JOIN_TRANSACTION = """
+    SELECT memfw.channel('requests', %s), set_config('memfw.long_transaction', 'on', true)
+"""
 OUTCOMES = f"""
     SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}
     FROM json_to_recordset(%s) AS (id uuid, outcome int, once text)
