@@ -22,7 +22,7 @@ DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY '{memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer}'::text[] LOOP
+    FOREACH name IN ARRAY '{memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser}'::text[] LOOP
         IF to_regrole(name) IS NULL THEN
             EXECUTE format('CREATE ROLE %I NOLOGIN', name);
         END IF;
@@ -30,7 +30,7 @@ BEGIN
     -- Whoever can become memfw_definer can write every table, and the others pass their rights on.
     FOR name IN
         SELECT r.rolname FROM pg_roles r
-        WHERE r.rolname IN ('memfw_definer', 'memfw_app', 'memfw_housekeeper', 'memfw_reviewer') AND (
+        WHERE r.rolname IN ('memfw_definer', 'memfw_app', 'memfw_housekeeper', 'memfw_reviewer', 'memfw_eraser') AND (
             r.rolcanlogin OR r.rolsuper OR r.rolbypassrls OR r.rolcreaterole OR r.rolreplication OR EXISTS (
                 SELECT FROM pg_auth_members m WHERE m.member = r.oid OR (m.roleid = r.oid AND r.rolname = 'memfw_definer')))
     LOOP

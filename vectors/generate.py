@@ -370,6 +370,50 @@ def expiry_in_format_1():
     return vector(expiring(0, format=1)[0], "content_mismatch", memory=MEMORY)
 
 
+def with_eraser(format=2):
+    ledger = small()
+    ledger.format = format
+    ledger.grant("eraser", "eraser")
+    return ledger
+
+
+@case
+def valid_erasure_by_an_eraser():
+    ledger = with_eraser()
+    ledger.grant("eraser", "eraser 2")
+    ledger.grant("root", "root 2")
+    ledger.erase(MEMORY, owner="eraser")
+    ledger.revoke("eraser", 1)
+    return vector(ledger.export(), None)
+
+
+@case
+def erased_by_a_revoked_eraser():
+    ledger = with_eraser()
+    ledger.revoke("eraser", 1)
+    ledger.erase(MEMORY, owner="eraser")
+    return vector(ledger.export(), "bad_transition", 7, MEMORY)
+
+
+@case
+def erased_by_a_receipt_key():
+    ledger = with_eraser()
+    ledger.erase(MEMORY, owner="receipt")
+    return vector(ledger.export(), "bad_transition", 6, MEMORY)
+
+
+@case
+def key_granted_by_an_eraser():
+    ledger = with_eraser()
+    ledger.grant("eraser", "eraser 2", owner="eraser")
+    return vector(ledger.export(), "bad_order", 6)
+
+
+@case
+def eraser_in_format_1():
+    return vector(with_eraser(format=1).export(), "bad_order", 5)
+
+
 def files():
     return {
         f"{build.__name__}.json": json.dumps(build(), indent=1, ensure_ascii=False) + "\n"

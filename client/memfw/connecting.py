@@ -27,7 +27,7 @@ S = TypeVar("S", bound=Client)
 
 TIMEOUT = 10.0
 REVIEWERS = ["reviewer", "owner"]
-ANYONE = [*REVIEWERS, "housekeeper", "app"]  # first those whose export is complete
+ANYONE = [*REVIEWERS, "housekeeper", "app", "eraser"]  # first those whose export is complete
 
 
 def connect(
@@ -70,11 +70,14 @@ def connect_owner(
     timeout: float = TIMEOUT,
     embedder: Embedder | None = None,
 ) -> Owner:
-    """Open a tenant as its owner, who holds the root key. `embedder` is for `reembed`."""
+    """Open a tenant as its owner, or as an eraser, who may only erase.
+
+    `embedder` is for `reembed`.
+    """
     profile = Profile(dsn, tenant, credentials, embedder)
     described = partial(describe, profile.embedder)
     make = partial(Owner, files=profile.files, describe_embedder=described)
-    return open_client(profile, ["owner"], make, timeout)
+    return open_client(profile, ["owner", "eraser"], make, timeout)
 
 
 def connect_reviewer(

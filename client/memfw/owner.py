@@ -18,7 +18,8 @@ from memfw_pl.ledger.provenance import erase_order
 from memfw_pl.ledger.tenant import Key, Tenant
 
 # Which principal holds each role's private key.
-HOLDERS = {"root": "owner", "housekeeper": "housekeeper", "receipt": "app"}
+HOLDERS = {"root": "owner", "housekeeper": "housekeeper", "receipt": "app", "eraser": "eraser"}
+_ORDERS_AT_ONCE = 5000
 _MOST_NAMED = 50
 
 
@@ -43,11 +44,12 @@ class Owner(Client):
         """Grant a new key: the `public` one that its holder made, or one made here."""
         if role not in HOLDERS:
             raise InvalidInput(f"role must be one of {', '.join(HOLDERS)}, not {role!r:.40}")
-        self._order(self._chain(), "grant", role=role, key=self._new_key(role, public))
+        tenant = self._chain()
+        self._order(tenant, "grant", role=role, key=self._new_key(tenant, role, public))
         return self._chain().current(role)[-1]
 
     def revoke(self, role: str, epoch: int) -> None:
-        """End a housekeeper or receipt key. What it signed before stays valid."""
+        """End a housekeeper, receipt or eraser key. What it signed before stays valid."""
         self._order(self._chain(), "revoke", role=role, epoch=epoch)
 
     def configure(self, changes: Mapping[str, object]) -> None:
@@ -99,7 +101,7 @@ class Owner(Client):
             log = value(connection, queries.LOG, self.tenant)
             tenant = self._log_verifier.tenant(connection, log)
         # A new key, or the old one would have signed two different logs.
-        key = self._new_key("housekeeper", public)
+        key = self._new_key(tenant, "housekeeper", public)
         self._order(tenant, "restore", reason, key=key, size=log["size"], root=log["root"])
         return int(log["size"])
 
@@ -130,6 +132,14 @@ class Owner(Client):
                 "add --recursive (recursive=True) to erase them too"
             )
         return self._erase(members + self._cascade(members, cascade))
+
+    def erase_tenant(self) -> int:
+        """Erase every memory, and every write that still waits, and say how many."""
+        return self._erase(self.erasable())
+
+    def erasable(self) -> list[str]:
+        """The ids of all the tenant's memories that have content, whatever their status."""
+        return list(self._database.value(queries.ERASABLE, self.tenant))
 
     def members(self, namespace: str, recursive: bool = False) -> list[str]:
         """The ids of a namespace's memories that have content, whatever their status."""
@@ -175,18 +185,21 @@ class Owner(Client):
                 "unless you delete it from the file too: %s",
                 _listed(imported),
             )
-        self._submit(self._chain(), [erase_order(self.tenant, memory) for memory in ids], None)
+        orders = [erase_order(self.tenant, memory) for memory in ids]
+        self._submit(self._signer(self._chain(), "erase"), orders, None)
         _require_obeyed(all(memory.status == "erased" for memory in self._find(ids).values()))
         return len(ids)
 
-    def _new_key(self, role: str, public: str | None) -> str:
+    def _new_key(self, tenant: Tenant, role: str, public: str | None) -> str:
+        self._signer(tenant, "grant")  # so that no key is kept that cannot be granted
         if public is not None:
             if not is_hash(public):
                 raise InvalidInput("a public key is 64 lower-case hex digits")
             return public
         if HOLDERS[role] not in self._files:
+            make = "make them with `memfw tenant eraser`, or " if role == "eraser" else ""
             raise Denied(
-                f"the {HOLDERS[role]}'s credentials are not here: "
+                f"the {HOLDERS[role]}'s credentials are not here: {make}"
                 "run `memfw key new` where they are, and pass what it prints as --public"
             )
         # Saved before it is granted, so that no crash leaves a key in force that nobody has.
@@ -195,15 +208,20 @@ class Owner(Client):
         return signer.public
 
     def _order(self, tenant: Tenant, kind: str, note: str | None = None, **fields: object) -> None:
-        self._submit(tenant, [order := next_order(tenant, kind, **fields)], note)
+        order = next_order(tenant, kind, **fields)
+        self._submit(self._signer(tenant, kind), [order], note)
         _require_obeyed(self._chain().serial >= order["serial"])
 
-    def _submit(self, tenant: Tenant, orders: list[Json], note: str | None) -> None:
-        _, root = self._keyring.pick(tenant.current("root"), "root")
-        signed = [signed_order(root, order) for order in orders]
-        self._require_settled(
-            self._database.value(queries.SUBMIT_ORDERS, note, Jsonb(signed)) or []
-        )
+    def _signer(self, tenant: Tenant, kind: str) -> Signer:
+        roles = "root key or eraser" if kind == "erase" else "root"
+        return self._keyring.pick(tenant.signers_of(kind), roles)[1]
+
+    def _submit(self, signer: Signer, orders: list[Json], note: str | None) -> None:
+        requests: list[str] = []
+        for at in range(0, len(orders), _ORDERS_AT_ONCE):
+            signed = [signed_order(signer, order) for order in orders[at : at + _ORDERS_AT_ONCE]]
+            requests += self._database.value(queries.SUBMIT_ORDERS, note, Jsonb(signed))
+        self._require_settled(requests)
 
 
 def _ids(ids: Iterable[Id]) -> list[str]:

@@ -33,7 +33,7 @@ BEGIN
 END $$;
 
 -- The tenant that a call is about, provided that the caller holds one of `roles` there.
-CREATE FUNCTION memfw._tenant(named text, roles text[] DEFAULT '{app, housekeeper, reviewer}')
+CREATE FUNCTION memfw._tenant(named text, roles text[] DEFAULT '{app, housekeeper, reviewer, eraser}')
 RETURNS text STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -63,7 +63,7 @@ CREATE FUNCTION memfw._reads_quarantine(name text) RETURNS boolean STABLE LANGUA
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce(
-        (SELECT role <> 'app' FROM memfw.logins WHERE tenant = name AND login = session_user),
+        (SELECT role IN ('housekeeper', 'reviewer') FROM memfw.logins WHERE tenant = name AND login = session_user),
         memfw._is_dba());
 END $$;
 
@@ -93,7 +93,7 @@ CREATE FUNCTION memfw.tenant(tenant text DEFAULT NULL) RETURNS text STABLE LANGU
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._tenant(tenant) $$;
 COMMENT ON FUNCTION memfw.tenant IS 'the tenant that this login serves';
-GRANT EXECUTE ON FUNCTION memfw.tenant TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.tenant TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.add_login(tenant text, login name, role text, ceiling text DEFAULT 'user')
 RETURNS void VOLATILE LANGUAGE plpgsql
@@ -103,4 +103,4 @@ BEGIN
     ON CONFLICT ON CONSTRAINT logins_pkey DO UPDATE SET role = excluded.role, ceiling = excluded.ceiling;
     EXECUTE format('GRANT %I TO %I', 'memfw_' || role, login);
 END $$;
-COMMENT ON FUNCTION memfw.add_login IS 'let a login serve a tenant as app, housekeeper or reviewer; for DBAs';
+COMMENT ON FUNCTION memfw.add_login IS 'let a login serve a tenant as app, housekeeper, reviewer or eraser; for DBAs';

@@ -218,7 +218,8 @@ AS $$ @call@("requests.check_order", tenant, signed) $$;
 CREATE FUNCTION memfw.submit_order(signed jsonb, note text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(signed #>> '{order, tenant}', '{reviewer}');
+    name text := memfw._tenant(signed #>> '{order, tenant}',
+        CASE signed #>> '{order, kind}' WHEN 'erase' THEN '{reviewer, eraser}' ELSE '{reviewer}' END::text[]);
 BEGIN
     PERFORM memfw._check_order(name, signed);
     IF note IS NOT NULL AND signed #>> '{order, kind}' = 'erase' THEN
@@ -226,8 +227,8 @@ BEGIN
     END IF;
     RETURN memfw._file(name, signed #>> '{order, kind}', (signed #>> '{order, memory}')::uuid, signed, note);
 END $$;
-COMMENT ON FUNCTION memfw.submit_order IS 'file {order, signature} from the owner; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.submit_order TO memfw_reviewer;
+COMMENT ON FUNCTION memfw.submit_order IS 'file {order, signature} from the owner or an eraser; returns the request''s id';
+GRANT EXECUTE ON FUNCTION memfw.submit_order TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.unsettled(requests uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql
@@ -241,4 +242,4 @@ BEGIN
     WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= now()) IS TRUE;
 END $$;
 COMMENT ON FUNCTION memfw.unsettled IS 'those of these requests that are waiting or were refused, and why';
-GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

@@ -29,7 +29,7 @@ BEGIN
     RETURN QUERY SELECT * FROM memfw._orders(memfw._tenant(tenant));
 END $$;
 COMMENT ON FUNCTION memfw.orders IS 'the signed entries of the tenant chain: keys and policy';
-GRANT EXECUTE ON FUNCTION memfw.orders TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw._log(tenant text) RETURNS json
 STABLE LANGUAGE plpython3u
@@ -40,7 +40,7 @@ CREATE FUNCTION memfw.log(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._log(memfw._tenant(tenant)) $$;
 COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint';
-GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw._inclusion_proof(tenant text, index bigint, size bigint) RETURNS bytea[]
 STABLE STRICT LANGUAGE plpython3u
@@ -62,7 +62,7 @@ CREATE FUNCTION memfw.consistency_proof(old_size bigint, size bigint, tenant tex
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._consistency_proof(memfw._tenant(tenant), old_size, size) $$;
 COMMENT ON FUNCTION memfw.consistency_proof IS 'the RFC 6962 proof that the log of one size extends an earlier one';
-GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw._check_checkpoint(tenant text, note text) RETURNS boolean
 STABLE LANGUAGE plpython3u

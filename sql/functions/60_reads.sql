@@ -98,7 +98,7 @@ BEGIN
     RETURN memfw._evidence(name, array_remove(coalesce(ids, '{}'), NULL), memfw._reads_quarantine(name));
 END $$;
 COMMENT ON FUNCTION memfw.evidence IS 'these memories with their signed heads, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -291,7 +291,7 @@ CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS 
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     RETURN ARRAY(
         SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.namespace = namespace
@@ -299,4 +299,4 @@ BEGIN
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.body ->> 'namespace' = namespace);
 END $$;
 COMMENT ON FUNCTION memfw.members IS 'every memory of a namespace that has content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw.members TO memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.members TO memfw_reviewer, memfw_eraser;

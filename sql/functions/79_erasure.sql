@@ -17,7 +17,7 @@ RETURNS TABLE (id uuid, reason text) STABLE LANGUAGE plpgsql
 -- Only a plan that knows an array's values searches it by hash.
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw._tenant(tenant, '{reviewer, eraser}');
     fresh uuid[] := ids;
     reached uuid[] := ids;
     reasons text[];
@@ -39,13 +39,13 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: earlier values under their keys and what derives from them, and so on';
-GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw._tenant(tenant, '{reviewer, eraser}');
     stem text := regexp_replace(namespace, '[./:]$', '');
 BEGIN
     RETURN ARRAY(
@@ -54,7 +54,7 @@ BEGIN
         ORDER BY 1);
 END $$;
 COMMENT ON FUNCTION memfw.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw.beneath TO memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.beneath TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.mark_imported(ids uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -79,7 +79,7 @@ GRANT EXECUTE ON FUNCTION memfw.mark_imported TO memfw_app;
 CREATE FUNCTION memfw.imported(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     -- Release 0.1.0 marked nothing, but its imports have this source by default.
     RETURN ARRAY(
@@ -89,4 +89,14 @@ BEGIN
         ORDER BY 1);
 END $$;
 COMMENT ON FUNCTION memfw.imported IS 'those of these memories that came from a file';
-GRANT EXECUTE ON FUNCTION memfw.imported TO memfw_reviewer;
+GRANT EXECUTE ON FUNCTION memfw.imported TO memfw_reviewer, memfw_eraser;
+
+CREATE FUNCTION memfw.erasable(tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+BEGIN
+    RETURN QUERY SELECT k.memory FROM memfw._kept(name) k ORDER BY k.place;
+END $$;
+COMMENT ON FUNCTION memfw.erasable IS 'every memory of the tenant that has content, and every write that waits or was refused';
+GRANT EXECUTE ON FUNCTION memfw.erasable TO memfw_reviewer, memfw_eraser;

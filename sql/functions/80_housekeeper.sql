@@ -200,6 +200,10 @@ DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
 BEGIN
     DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
+    -- A write's id is its memory's. What was said about one that never settled goes with it.
+    DELETE FROM memfw.requests r WHERE r.tenant = name AND r.memory = ANY (requests);
+    DELETE FROM memfw.counted c WHERE c.tenant = name AND c.memory = ANY (requests);
+    DELETE FROM memfw.imports i WHERE i.tenant = name AND i.memory = ANY (requests);
 END $$;
 COMMENT ON FUNCTION memfw.dismiss IS 'settle requests that need no entry';
 GRANT EXECUTE ON FUNCTION memfw.dismiss TO memfw_housekeeper;

@@ -1,6 +1,6 @@
 -- Callers hold no right on any table. They go through the functions, which run as memfw_definer.
 
-GRANT USAGE ON SCHEMA memfw, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer;
+GRANT USAGE ON SCHEMA memfw, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA memfw TO memfw_definer;
 GRANT INSERT ON memfw.entries TO memfw_definer;

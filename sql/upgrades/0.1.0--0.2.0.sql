@@ -66,3 +66,7 @@ CREATE INDEX ON memfw.contents (tenant, namespace) WHERE derived_from <> '{}';
 ALTER TABLE memfw.contents ADD expires timestamptz DEFAULT NULL;
 ALTER TABLE memfw.contents ALTER expires SET STATISTICS 0;
 CREATE INDEX ON memfw.contents (tenant, expires) WHERE expires IS NOT NULL;
+
+-- An eraser's login files the orders of a key that may only erase.
+ALTER TABLE memfw.logins DROP CONSTRAINT logins_role_check,
+    ADD CONSTRAINT logins_role_check CHECK (role IN ('app', 'housekeeper', 'reviewer', 'eraser'));

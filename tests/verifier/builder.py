@@ -94,7 +94,7 @@ class Ledger:
         self.heads = {}  # (chain, memory): (length, hash, state)
         self.values = {}
         self.root, self.signer, self.epoch = "root", "housekeeper", 1
-        self.epochs = {"root": 1, "housekeeper": 0, "receipt": 0}
+        self.epochs = {"root": 1, "housekeeper": 0, "receipt": 0, "eraser": 0}
         self.keys = [{"role": "root", "epoch": 1, "key": public("root").hex()}]
         self.policy, self.serial, self.generation = None, 0, 0
         if not bare:
@@ -176,7 +176,7 @@ class Ledger:
 
     def _start(self, role, name):
         self.epochs[role] += 1
-        self.keys = [k for k in self.keys if k["role"] != role or role == "receipt"]
+        self.keys = [k for k in self.keys if k["role"] != role or role in ("receipt", "eraser")]
         self.keys.append({"role": role, "epoch": self.epochs[role], "key": public(name).hex()})
         if role == "housekeeper":
             self.signer, self.epoch = name, self.epochs[role]

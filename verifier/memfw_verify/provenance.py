@@ -55,7 +55,8 @@ def next_state(entry: Object, state: Object, memories: Memories, tenant: Tenant)
         case _:
             order = {"tenant": tenant.name, "kind": "erase", "memory": entry["memory"]}
             rule(detail["order"] == order, "the order is not to erase this memory")
-            rule(tenant.ordered(detail), "the root key did not sign the order")
+            ordered = tenant.ordered(detail) or tenant.ordered(detail, "eraser")
+            rule(ordered, "the root key did not sign the order, nor did an eraser")
             return state | {"life": "erased"}
 
 

@@ -20,7 +20,7 @@ from .shapes import (
     string,
 )
 
-ROLES = ("root", "housekeeper", "receipt")
+ROLES = ("root", "housekeeper", "receipt", "eraser")
 
 
 def _levels(value: Any) -> bool:
@@ -41,7 +41,7 @@ def _policy(value: Any) -> bool:
 _COMMON = {"tenant": string, "kind": string, "serial": integer}
 ORDERS = {
     "grant": record(**_COMMON, role=one_of(*ROLES), key=hex32),
-    "revoke": record(**_COMMON, role=one_of("housekeeper", "receipt"), epoch=integer),
+    "revoke": record(**_COMMON, role=one_of("housekeeper", "receipt", "eraser"), epoch=integer),
     "policy": record(**_COMMON, policy=_policy),
     "restore": record(**_COMMON, key=hex32, size=integer, root=hex32),
 }
@@ -83,11 +83,11 @@ class Tenant:
         ]
         return {"keys": keys, "policy": self.policy or None}
 
-    def ordered(self, detail: Object) -> bool:
-        """Whether the current root key signed the order in an entry's detail."""
-        roots = self.keys["root"]
+    def ordered(self, detail: Object, role: str = "root") -> bool:
+        """Whether a key of this role that has not ended signed the order in an entry's detail."""
+        keys = (key for key in self.keys[role].values() if key.ended is None)
         message = tag("order") + canonical(detail["order"])
-        return signed(roots[len(roots)].public, message, detail["signature"])
+        return any(signed(key.public, message, detail["signature"]) for key in keys)
 
     def obey(self, kind: str, detail: Object, log: Tree) -> None:
         """Check an order and apply its effect. `log` ends just before the order's entry."""
@@ -118,9 +118,10 @@ class Tenant:
 
     def _grant(self, role: str, public: bytes, index: int) -> None:
         _order(public not in self._granted, "the tenant has had this key before")
+        _order(role != "eraser" or self.format > 1, "format 1 has no eraser")
         epochs = self.keys[role]
         current = epochs.get(len(epochs))
-        if role != "receipt" and current and current.ended is None:
+        if role in ("root", "housekeeper") and current and current.ended is None:
             current.ended = index
         key = Key(role, len(epochs) + 1, public, index)
         epochs[key.epoch] = self._granted[public] = key

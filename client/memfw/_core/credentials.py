@@ -14,7 +14,8 @@ from memfw.errors import Denied, InvalidInput
 from memfw_pl.ledger.encoding import fits, is_hash, list_of, of_type, one_of
 from memfw_pl.ledger.tenant import Key
 
-PRINCIPALS = ("app", "housekeeper", "reviewer", "owner")
+FOUNDERS = ("app", "housekeeper", "reviewer", "owner")  # every tenant has these
+PRINCIPALS = (*FOUNDERS, "eraser")
 
 _INLINE = "the JSON given as credentials"
 _FILE = {

@@ -11,7 +11,7 @@ from memfw._core.dsn import as_url, parse_dsn
 from memfw.cli import options
 from memfw.cli.output import emit, plain
 from memfw.embedded.home import Home
-from memfw.tenancy.discovery import Profile, create_tenant, restore_logins
+from memfw.tenancy.discovery import Profile, add_eraser, create_tenant, restore_logins
 
 
 @click.group("tenant")
@@ -57,6 +57,16 @@ def logins(name: str, dsn: str | None) -> None:
     MEMFW_CREDENTIALS names their folder, unless it is under MEMFW_HOME.
     """
     click.echo(f"Made {restore_logins(name, dsn)} logins.")
+
+
+@tenants.command()
+@click.argument("name")
+@click.option("--dsn", help="A superuser's DSN. By default MEMFW_DSN, or the embedded server.")
+@click.option("--out", type=click.Path(path_type=Path), help="A new file for the credentials.")
+def eraser(name: str, dsn: str | None, out: Path | None) -> None:
+    """Make a login that can only erase, and its credentials. The owner then grants its key."""
+    click.echo(f"Wrote {plain(add_eraser(name, dsn, out))}")
+    click.echo("Next, as the owner: memfw key rotate eraser")
 
 
 @click.group()

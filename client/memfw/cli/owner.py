@@ -58,7 +58,7 @@ def new(role: str, tenant: str | None) -> None:
 @options.tenant
 @options.as_json
 def rotate(role: str, public: str | None, tenant: str | None, as_json: bool) -> None:
-    """Grant a new key. It ends the last one, except that receipt keys overlap until revoked."""
+    """Grant a new key. It ends the last one, but receipt and eraser keys last until revoked."""
     with connect_owner(tenant=tenant) as owner:
         granted = owner.rotate(role, public)
     if as_json:
@@ -68,7 +68,7 @@ def rotate(role: str, public: str | None, tenant: str | None, as_json: bool) -> 
 
 
 @key.command()
-@click.argument("role", type=click.Choice(["housekeeper", "receipt"]))
+@click.argument("role", type=click.Choice(["housekeeper", "receipt", "eraser"]))
 @click.argument("epoch", type=click.IntRange(1, 2**31))
 @options.tenant
 @options.as_json
@@ -81,7 +81,7 @@ def revoke(role: str, epoch: int, tenant: str | None, as_json: bool) -> None:
         emit({"role": role, "epoch": epoch, "in_force": [each.epoch for each in left]})
         return
     click.echo(f"Revoked {role} key {epoch}.")
-    if not left:
+    if not left and role != "eraser":
         click.echo(f"No {role} key is in force now: run `memfw key rotate {role}`.")
 
 
@@ -94,6 +94,7 @@ def revoke(role: str, epoch: int, tenant: str | None, as_json: bool) -> None:
     default=None,
     help="Erase, or keep, earlier values under their keys and memories derived from them.",
 )
+@click.option("--all", "whole", is_flag=True, help="Erase every memory of the tenant.")
 @click.option("--yes", is_flag=True, help="Confirm. It cannot be undone.")
 @options.tenant
 @options.as_json
@@ -102,21 +103,27 @@ def erase(
     namespace: str | None,
     recursive: bool,
     cascade: bool | None,
+    whole: bool,
     yes: bool,
     tenant: str | None,
     as_json: bool,
 ) -> None:
     """Remove memories' content for good. A signed entry stays, and backups are not touched."""
-    if bool(ids) == (namespace is not None):
-        raise click.UsageError("give either ids or --namespace")
+    if bool(ids) + (namespace is not None) + whole != 1:
+        raise click.UsageError("give either ids or --namespace, or --all")
     if recursive and namespace is None:
         raise click.UsageError("--recursive goes with --namespace")
     with connect_owner(tenant=tenant) as owner:
+        if whole and not yes:
+            told = f"all {_memories(len(owner.erasable()))} of tenant {owner.tenant}"
+            raise InvalidInput(f"this cannot be undone: add --yes to erase {told}")
         if not yes:
             named = set(ids if namespace is None else owner.members(namespace, recursive))
             count = len(named) + (len(owner.remnants(named)) if cascade else 0)
             raise InvalidInput(f"this cannot be undone: add --yes to erase {_memories(count)}")
-        if namespace is None:
+        if whole:
+            erased = owner.erase_tenant()
+        elif namespace is None:
             erased = owner.erase(ids, cascade)
         else:
             erased = owner.erase_namespace(namespace, recursive, cascade)

@@ -168,3 +168,16 @@ def create_tenant(
 def restore_logins(name: str, dsn: str | None = None) -> int:
     admin = dsn or os.environ.get("MEMFW_DSN") or Home().admin_dsn()
     return provisioning.restore_logins(admin, Profile(tenant=name).files.values())
+
+
+def add_eraser(name: str, dsn: str | None = None, file: Place | None = None) -> Path:
+    """Returns the eraser's credentials file, by default beside the tenant's others."""
+    known = Profile(tenant=name).first(*PRINCIPALS)
+    path = Path(file).absolute() if file else known.path and known.path.with_name("eraser.json")
+    if not path:
+        raise InvalidInput("the credentials are in no folder: name the new file with --out")
+    admin = dsn or os.environ.get("MEMFW_DSN")
+    if not (admin or known.embedded):
+        raise Denied("making a login takes a superuser's DSN: pass it as --dsn")
+    provisioning.add_eraser(admin or Home().admin_dsn(), known, path)
+    return path

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from psycopg import sql
@@ -10,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import Jsonb
 
 from memfw._core import queries, settings
-from memfw._core.credentials import PRINCIPALS, Credentials, Keyring, Signer
+from memfw._core.credentials import FOUNDERS, Credentials, Keyring, Signer
 from memfw._core.database import (
     Connection,
     open_connection,
@@ -65,7 +66,7 @@ def create(
                 raise InvalidInput(f"tenant {tenant} already exists in this database")
         else:
             address = "" if embedded else _address(admin_dsn, connection)
-            prefix = _login_prefix(connection, tenant)
+            prefix = _login_prefix(connection, tenant, FOUNDERS)
             files = _stage(staging, tenant, prefix, address, embedded)
             # The agent that shares an embedded store's account may as well be its judge.
             rules = default_policy(embedder, judges=[f"{prefix}_app"] if embedded else [])
@@ -89,6 +90,28 @@ def restore_logins(admin_dsn: str, files: Iterable[Credentials]) -> int:
     return made
 
 
+def add_eraser(admin_dsn: str, known: Credentials, path: Path) -> None:
+    """Make a login that can only file erasures, and its credentials, as yet with no key."""
+    with translated(), open_connection(admin_dsn) as connection, connection.transaction():
+        if not value(connection, queries.IS_SUPERUSER):
+            raise Denied("making a login takes a superuser's DSN")
+        require_matching_extension(connection)
+        if value(connection, queries.ROOT_KEY, known.tenant) != known.root_key:
+            raise InvalidInput(f"this database does not hold the tenant of {known.origin}")
+        if path.exists():
+            raise InvalidInput(f"{path} already exists")
+        address = "" if known.embedded else _address(admin_dsn, connection)
+        dsn = _login(address, _login_prefix(connection, known.tenant, ["eraser"]), "eraser")
+        eraser = replace(known, path=path, principal="eraser", dsn=dsn, keys=[])
+        login = _create_login(connection, eraser)
+        connection.execute(queries.ADD_LOGIN, [known.tenant, login, "eraser", "external"])
+        eraser.save()
+
+
+def _login(address: str, prefix: str, who: str) -> str:
+    return make_conninfo(address, user=f"{prefix}_{who}", password=secrets.token_urlsafe(24))
+
+
 def _address(admin_dsn: str, connection: Connection) -> str:
     """The DSN as it was given. The connection knows only the one address that answered."""
     used = connection.info.get_parameters()
@@ -110,9 +133,9 @@ def _require_extension(connection: Connection) -> None:
     require_matching_extension(connection)
 
 
-def _login_prefix(connection: Connection, tenant: str) -> str:
+def _login_prefix(connection: Connection, tenant: str, principals: Iterable[str]) -> str:
     """Roles belong to the whole cluster, and PostgreSQL keeps the names that start with pg_."""
-    logins = [f"{tenant}_{who}" for who in PRINCIPALS]
+    logins = [f"{tenant}_{who}" for who in principals]
     if logins[0].startswith("pg_") or value(connection, queries.ANY_ROLE_EXISTS, logins):
         return f"t{secrets.token_hex(3)}_{tenant}"
     return tenant
@@ -124,9 +147,8 @@ def _stage(
     root = Signer()
     keys = {"owner": [root.seed], "housekeeper": [Signer().seed], "app": [Signer().seed]}
     files = {}
-    for who in PRINCIPALS:
-        dsn = make_conninfo(address, user=f"{prefix}_{who}", password=secrets.token_urlsafe(24))
-        path = folder / f"{who}.json"
+    for who in FOUNDERS:
+        dsn, path = _login(address, prefix, who), folder / f"{who}.json"
         files[who] = Credentials(path, tenant, who, dsn, embedded, root.public, keys.get(who, []))
         files[who].save()
     return files

@@ -25,8 +25,8 @@ from memfw_pl.ledger.violation import Violation, require
 
 SIGNED_ORDER: dict[str, Check] = {"order": of_type(dict), "signature": is_signature}
 ORDERS: dict[str, dict[str, Check]] = {
-    "grant": {"role": one_of("root", "housekeeper", "receipt"), "key": is_hash},
-    "revoke": {"role": one_of("housekeeper", "receipt"), "epoch": of_type(int)},
+    "grant": {"role": one_of("root", "housekeeper", "receipt", "eraser"), "key": is_hash},
+    "revoke": {"role": one_of("housekeeper", "receipt", "eraser"), "epoch": of_type(int)},
     "policy": {"policy": is_policy},
     "restore": {"key": is_hash, "size": of_type(int), "root": is_hash},
 }
@@ -96,10 +96,15 @@ class Tenant:
             latest[source_name(note["text"])] = entry.detail["distrusted"]
         return {source for source, distrusted in latest.items() if distrusted}
 
+    def signers_of(self, kind: object) -> list[Key]:
+        """The keys that may sign an order of this kind now."""
+        return self.current("root") + (self.current("eraser") if kind == "erase" else [])
+
     def authorises(self, detail: Json) -> bool:
-        """Whether `detail` holds an order that the current root key signed."""
-        return fits(detail, SIGNED_ORDER) and signed_by(
-            self.current("root")[0].public, order_message(detail["order"]), detail["signature"]
+        """Whether `detail` holds an order from a key that may give it."""
+        return fits(detail, SIGNED_ORDER) and any(
+            signed_by(key.public, order_message(detail["order"]), detail["signature"])
+            for key in self.signers_of(detail["order"].get("kind"))
         )
 
     def obey(self, kind: str, detail: Json, index: int) -> "Tenant":
@@ -163,8 +168,9 @@ class Tenant:
 
     def _grant(self, role: str, public: str, index: int) -> "Tenant":
         require(all(key.public != public for key in self.keys), "bad_order", "the key is not new")
+        require(role != "eraser" or self.format > 1, "bad_order", "format 1 has no eraser")
         epoch = 1 + sum(key.role == role for key in self.keys)
-        tenant = self._end([] if role == "receipt" else self.current(role), index)
+        tenant = self._end([] if role in ("receipt", "eraser") else self.current(role), index)
         return replace(tenant, keys=(*tenant.keys, Key(role, epoch, public, index)))
 
     def _end(self, ending: list[Key], index: int) -> "Tenant":

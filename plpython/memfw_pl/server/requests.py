@@ -5,8 +5,9 @@ import math
 
 from memfw_pl.ledger import limits, trust
 from memfw_pl.ledger.content import fingerprint
-from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.encoding import Json, is_id
 from memfw_pl.ledger.entry import MAX_BYTES
+from memfw_pl.ledger.provenance import erase_order
 from memfw_pl.ledger.violation import require
 from memfw_pl.server.log import Log
 
@@ -29,8 +30,12 @@ def fingerprint_of(content: str) -> bytes:
 
 def check_order(name: str, signed: str) -> None:
     require(len(signed) <= MAX_BYTES, "bad_order", "the order is too long")
-    authorised = Log(name).tenant.authorises(json.loads(signed))
-    require(authorised, "bad_order", "the root key did not sign the order")
+    detail = json.loads(signed)
+    authorised = Log(name).tenant.authorises(detail)
+    require(authorised, "bad_order", "the root key did not sign the order, nor an eraser that may")
+    if (order := detail["order"]).get("kind") == "erase":
+        named = is_id(order.get("memory")) and order == erase_order(name, order["memory"])
+        require(named, "bad_order", "the order is not one to erase a memory")
 
 
 def _number(digits: str) -> float:
