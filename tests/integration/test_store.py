@@ -194,7 +194,7 @@ def test_a_failing_model_holds_up_only_its_own_request(tenant, monkeypatch):
     embed = memfw.OnnxEmbedder.embed
 
     def choke(self, given):
-        assert "gristle" not in given[0]
+        assert "gristle" not in " ".join(given)
         return embed(self, given)
 
     monkeypatch.setattr(memfw.OnnxEmbedder, "embed", choke)
