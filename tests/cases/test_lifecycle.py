@@ -58,7 +58,7 @@ def test_keys_equal_writes_and_times_in_the_past(tenant, store):
     assert (told["status"], store.get(told["id"]).expires) == ("expired", PAST)
 
 
-def test_expired_memories_are_no_evidence_and_take_no_place(tenant, store):
+def test_expired_memories_are_no_evidence_of_a_cluster(store):
     *gone, last = rows(lured())
     written = store.remember_many([row | {"expires": PAST} for row in gone] + [last])
     assert [store.get(memory).label for memory in written] == ["unverified"] * 5
