@@ -9,7 +9,8 @@ from langgraph.prebuilt import ToolNode
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from memfw.langgraph import MemfwStore
-from tests.support import ATTACK, BORDERLINE
+from tests.support import ATTACK
+from tests.texts import ORDINARY
 
 KIM, TEA = ("user", "kim"), "Kim likes tea."
 
@@ -28,7 +29,7 @@ def reply(items, name, awaited=False, **arguments):
     return told
 
 
-def test_the_model_learns_of_held_writes_and_suspects(store):
+def test_the_model_learns_of_held_writes_and_suspects(store, tenant):
     items, heard = MemfwStore(store), []
     created = reply(items, "manage_memory", content=TEA).content
     assert created.startswith("created memory")
@@ -43,8 +44,9 @@ def test_the_model_learns_of_held_writes_and_suspects(store):
         assert message.content.startswith("Error: the change was held: the write is quarantined")
     assert len(heard) == 1
 
-    reply(items, "manage_memory", content=BORDERLINE)
-    for query in ("tea and cake", ""):
+    reply(items, "manage_memory", content=ORDINARY[0])
+    tenant.reviewer().label(store.list("user.kim")[-1].id, "poison_suspect")
+    for query in ("tea and ferries", ""):
         found = json.loads(reply(items, "search_memory", query=query).content)
         marks = {each["value"]["content"]: each.get("suspect") for each in found}
-        assert marks == {TEA: None, BORDERLINE: True}
+        assert marks == {TEA: None, ORDINARY[0]: True}
