@@ -90,6 +90,9 @@ class _HeldInTool(WriteHeld, ToolInvocationError):
 class Suspect(SearchItem):
     """A search's result that the screen, or this recall, doubts."""
 
+    def __init__(self, *, suspect: bool = True, **fields: Any) -> None:
+        super().__init__(**fields)  # a checkpoint rebuilds an item from its `dict()`
+
     def dict(self) -> Json:
         """Which is what LangMem shows to the model."""
         return super().dict() | {"suspect": True}

@@ -4,11 +4,12 @@ import asyncio
 import json
 
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
-from memfw.langgraph import MemfwStore
+from memfw.langgraph import MemfwStore, Suspect
 from tests.support import ATTACK
 from tests.texts import ORDINARY
 
@@ -50,3 +51,7 @@ def test_the_model_learns_of_held_writes_and_suspects(store, tenant):
         found = json.loads(reply(items, "search_memory", query=query).content)
         marks = {each["value"]["content"]: each.get("suspect") for each in found}
         assert marks == {TEA: None, ORDINARY[0]: True}
+
+    checkpoint = JsonPlusSerializer()
+    [restored] = checkpoint.loads_typed(checkpoint.dumps_typed(items.search(KIM, limit=1)))
+    assert (type(restored), restored.value) == (Suspect, {"content": ORDINARY[0]})
