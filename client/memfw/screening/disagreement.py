@@ -91,8 +91,8 @@ def _are_reframed(one: Claim, other: Claim) -> bool:
     """Whether they are built differently, with no sign of two subjects."""
     if not (one.without(other) and other.without(one)):
         return False  # one says nothing that the other lacks
-    frames = sorted(spelling(claim.text) for claim in (one, other))
-    if SequenceMatcher(None, *frames, autojunk=False).ratio() >= _SAME_FRAME:
+    first, second = sorted(spelling(claim.text) for claim in (one, other))
+    if SequenceMatcher(None, first, second, autojunk=False).ratio() >= _SAME_FRAME:
         return False
     strangers = [
         [term for term in claim.terms if term.kind == NAME and term.stem not in rival.context]
