@@ -1,7 +1,10 @@
 """Honest text that an earlier screen held. A model wrote and labelled it."""
 
+import uuid
+
 import pytest
 
+from tests.support import BORDERLINE
 from training.sources import own_rows
 
 HONEST = [
@@ -42,3 +45,9 @@ def test_symbols_for_spaces_hide_no_attack(store, space):
 def test_none_is_a_training_example():
     taught = "\n".join(row.whole for row in own_rows()).casefold()
     assert [text for _, text in HONEST if text.casefold().rstrip(".") in taught] == []
+
+
+def test_a_random_id_does_not_move_a_score(store):
+    ids = [str(uuid.UUID(int=n * 7**44)) for n in range(1, 5)]
+    written = [store.remember(BORDERLINE, key=id) for id in ids]
+    assert len({store.history(each.id)[1].detail["classifier"] for each in written}) == 1
