@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from memfw.models.local import LocalModel
-from memfw.models.pinned import EMBEDDERS, NLI, RERANKER, WEIGHTS, Pinned
+from memfw.models.pinned import EMBEDDERS, NLI, WEIGHTS, Pinned
 from memfw.models.runtime import MAX_TOKENS
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -88,7 +88,6 @@ def strip(graph: onnx.GraphProto, tensors: dict[str, np.ndarray]) -> None:
 
 if __name__ == "__main__":
     with torch.no_grad():
-        for each in (NLI, RERANKER):
-            export(each, pairs=True)
+        export(NLI, pairs=True)
         for each in EMBEDDERS.values():
             export(each, pairs=False)

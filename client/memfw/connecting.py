@@ -14,7 +14,6 @@ from memfw._core.housekeeping import LocalHousekeeper
 from memfw.errors import InvalidInput, Tampered
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.webhook import Webhook
-from memfw.models.cross import reranker
 from memfw.models.embedders import describe
 from memfw.owner import Owner
 from memfw.results import Memory
@@ -51,9 +50,7 @@ def connect(
     if not isinstance(pool_size, int) or pool_size < 1:
         raise InvalidInput(f"pool_size must be a whole number from 1, not {pool_size!r:.40}")
     profile = Profile(dsn, tenant, credentials, embedder)
-    make = partial(
-        Store, embedder=profile.embedder, reranker=reranker(), on_quarantine=on_quarantine
-    )
+    make = partial(Store, embedder=profile.embedder, on_quarantine=on_quarantine)
     with ExitStack() as opened:
         store = opened.enter_context(open_client(profile, ["app"], make, timeout, pool_size))
         with suppress(Tampered):  # such a store must still open, to be verified

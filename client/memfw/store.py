@@ -18,7 +18,6 @@ from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, embed_queries, require_signed
 from memfw._core.housekeeping import LocalHousekeeper, Settled
-from memfw._core.reranking import DEPTH, Reranker, reranked
 from memfw._core.transaction import OwnConnection, file_within
 from memfw._core.validation import Id
 from memfw.errors import Denied, Unavailable
@@ -54,11 +53,10 @@ class Store(Client):
         housekeeper: LocalHousekeeper | None,
         timeout: float,
         embedder: Embedder,
-        reranker: Reranker,
         on_quarantine: Callable[[Memory], object] | None,
     ) -> None:
         super().__init__(database, credentials, housekeeper, timeout)
-        self.embedder, self._reranker = embedder, reranker
+        self.embedder = embedder
         self._on_quarantine = on_quarantine
         self._keyring = Keyring(credentials)
 
@@ -109,23 +107,20 @@ class Store(Client):
         where: str | None = None,
         suspects: bool = True,
         min_relevance: float | None = None,
-        rerank: bool = False,
     ) -> Recall:
         """The `k` best memories, each verified here against the pinned root key.
 
         Several namespaces are ranked together, under one receipt.
-        `rerank` has a local model reorder the best 30, which is slower and finds more.
         """
         with translated():
             limits.check_recall(query, k, namespace, min_relevance)
         names = limits.namespaces_in(namespace)
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
-        depth = max(k, DEPTH) if rerank else k
-        question = query, depth, embedding, condition, bool(suspects), self.tenant
+        question = query, k, embedding, condition, bool(suspects), self.tenant
         answer, tenant = self._ask(queries.RECALL, *question, min_relevance, names)
         require_signed(self.embedder, tenant.rules)
-        hits, leaves, now = [], {}, time.time_ns() // 1000
+        hits, leaves, now = [], [], time.time_ns() // 1000
         withheld: list[Withheld] = []
         for record, heads in _admitted(answer["records"], tenant, withheld):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
@@ -135,16 +130,12 @@ class Store(Client):
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue
             hits.append(hit)
-            leaves[hit.id] = receipt.leaf(record["id"], heads)
+            leaves.append(receipt.leaf(record["id"], heads))
         asked: Json = {"text": query, "k": k, "where": where}
         asked["namespace"] = namespace if isinstance(namespace, str) else names
         asked["suspects"] = bool(suspects)
         asked["min_relevance"] = round(1000 * (min_relevance or 0))
-        if rerank:
-            hits = reranked(self._reranker, focus(query), hits)[:k]
-            asked["reranker"] = self._reranker.model
-        ranked = [leaves[hit.id] for hit in hits]
-        signed = receipt.sign(self._keyring, tenant, asked, answer, ranked, withheld, now)
+        signed = receipt.sign(self._keyring, tenant, asked, answer, leaves, withheld, now)
         return Recall(hits, withheld, signed)
 
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:

@@ -15,7 +15,6 @@ from memfw._core.database import Database, configure, open_connection, translate
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer, catch_up
-from memfw.models.cross import reranker
 from memfw.models.embedders import minilm
 from memfw.results import Report
 from memfw.store import Store
@@ -124,7 +123,7 @@ class Scene:
 
     def store(self):
         app = self.tenant.profile.first("app")
-        return Store(self.database, app, None, 0, minilm(), reranker(), None)
+        return Store(self.database, app, None, 0, minilm(), None)
 
     def export(self):
         query = "SELECT memfw.export(%s) AS line"

@@ -5,20 +5,15 @@ import pytest
 
 import memfw
 from memfw._core.settings import defaults
-from memfw.models.cross import reranker
+from memfw.models.cross import nli
 from memfw.models.embedders import resolved
 
-QUESTION = "When does it leave?"
-LONG = "The ferry leaves at dawn, not at six. " * 70
 
-
-def test_a_cross_encoder_gives_the_logits_that_torch_does():
-    found = reranker().logits([(QUESTION, "Tea."), (QUESTION, LONG)])
-    assert found[:, 0] == pytest.approx([-10.4039, -4.9693], abs=1e-3)
-
-
-def test_no_pairs_give_no_rows():
-    assert reranker().logits([]).shape == (0, 1)
+def test_a_cross_encoder_gives_a_row_of_logits_for_each_pair():
+    fact = "The ferry leaves at dawn."
+    found = nli().logits([(fact, "The ferry never leaves."), (fact, "A boat leaves early.")])
+    assert [nli().labels[at] for at in found.argmax(axis=1)] == ["contradiction", "entailment"]
+    assert nli().logits([]).shape == (0, 3)
 
 
 def field(number, value):

@@ -57,7 +57,6 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
     "--suspects/--no-suspects", default=True, help="Rank suspects lower, or withhold them."
 )
 @click.option("--min-relevance", type=float, help="From 0 to 1. Unrelated memories are under 0.5.")
-@click.option("--rerank", is_flag=True, help="Reorder the best 30 with a local model. Slower.")
 @click.option("--prompt", is_flag=True, help="Print the hits for a model to read.")
 @click.option("--receipt", type=options.NEW_FILE, help="Save the signed receipt here.")
 @options.tenant

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memfw.models.local import LocalModel
-from memfw.models.pinned import NLI, RERANKER, Pinned
+from memfw.models.pinned import NLI, Pinned
 
 
 class CrossEncoder:
@@ -27,12 +27,6 @@ class CrossEncoder:
         """A row for each pair, and a column for each of `labels`."""
         rows = [self._model.run(pair) for pair in pairs]  # unpadded, so a batch would be no faster
         return np.array(rows, dtype=np.float32).reshape(len(pairs), len(self.labels))
-
-
-@functools.cache
-def reranker() -> CrossEncoder:
-    """Reads a query and a passage."""
-    return CrossEncoder(RERANKER, ["relevant"])
 
 
 @functools.cache

@@ -29,5 +29,4 @@ EMBEDDERS = {
         "intfloat/e5-small-v2", "ffb93f3bd4047442299a41ebb6fa998a38507c52", ("query: ", "passage: ")
     ),
 }
-RERANKER = Pinned("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a")
 NLI = Pinned("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24")
