@@ -127,6 +127,25 @@ class Reviewer(Client):
             row["id"] for row in self._settled(queries.RECENT, days, source, limit, self.tenant)
         )
 
+    def sources(
+        self, containing: str | None = None, limit: int | None = 50, offset: int = 0
+    ) -> list[Json]:
+        """Each source's `name` and counts of its memories, the largest first."""
+        part = validation.string("source", containing) if containing else ""
+        return self._settled(queries.SOURCES, part, limit, offset, self.tenant)
+
+    def search(
+        self,
+        words: str | None = None,
+        source: str | None = None,
+        namespace: str | None = None,
+        limit: int | None = 20,
+        offset: int = 0,
+    ) -> list[UUID]:
+        """The memories of any status that hold all these words, newest first."""
+        asked = validation.string("query", words) if words else "", source, namespace, limit, offset
+        return [row["id"] for row in self._settled(queries.SEARCH, *asked, self.tenant)]
+
     def riskiest(self, limit: int = 5) -> list[Case]:
         """The flagged memories with the highest scores."""
         rows = [row for row in self._settled(queries.SCREENS, self.tenant) if row["screen"]]

@@ -148,3 +148,50 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION memfw.ids_with_prefix IS 'up to two ids that start with these characters';
 GRANT EXECUTE ON FUNCTION memfw.ids_with_prefix TO memfw_reviewer;
+
+-- Spellings that differ only in ASCII case are one source, as they are to `distrust`.
+CREATE FUNCTION memfw.sources(containing text DEFAULT '', count bigint DEFAULT NULL, skip bigint DEFAULT 0, tenant text DEFAULT NULL)
+RETURNS TABLE (name text, written bigint, recallable bigint, quarantined bigint, pending bigint, newest timestamptz) STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    own text := memfw._tenant(tenant, '{reviewer}');
+BEGIN
+    IF least(count, skip) < 0 THEN
+        PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
+    END IF;
+    RETURN QUERY
+    SELECT min(c.source), count(*),
+        count(*) FILTER (WHERE EXISTS (SELECT FROM memfw._recallable r WHERE r.tenant = own AND r.memory = c.memory OFFSET 0)),
+        count(*) FILTER (WHERE m.label <> ALL (@recallable_labels@)),
+        count(*) FILTER (WHERE c.memory IN (SELECT k.memory FROM memfw._cases k WHERE k.tenant = own AND k.decision = 'pending')),
+        max(c.filed)
+    FROM memfw.contents c, LATERAL (SELECT m.label FROM memfw.memories m WHERE m.tenant = own AND m.memory = c.memory LIMIT 1) m
+    WHERE c.tenant = own AND strpos(lower(c.source), lower(containing COLLATE "C")) > 0
+    GROUP BY lower(c.source) ORDER BY 2 DESC, 1 LIMIT count OFFSET skip;
+END $$;
+COMMENT ON FUNCTION memfw.sources IS 'each source with counts of its memories, the largest first';
+GRANT EXECUTE ON FUNCTION memfw.sources TO memfw_reviewer;
+
+CREATE FUNCTION memfw.search(
+    words text DEFAULT '', source text DEFAULT NULL, namespace text DEFAULT NULL,
+    count bigint DEFAULT 20, skip bigint DEFAULT 0, tenant text DEFAULT NULL
+) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant, '{reviewer}');
+    wanted text[] := regexp_split_to_array(lower(words), '\s+');
+BEGIN
+    IF least(count, skip) < 0 THEN
+        PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
+    END IF;
+    RETURN QUERY SELECT c.memory FROM memfw.contents c,
+        LATERAL (SELECT lower(concat_ws(' ', c.text, c.metadata, c.source, c.key) COLLATE "default") AS whole OFFSET 0) searched
+    WHERE c.tenant = name AND c.written >= 0 AND (namespace IS NULL OR c.namespace = namespace)
+      AND (source IS NULL OR lower(c.source) = lower(source COLLATE "C"))
+      AND NOT EXISTS (SELECT FROM unnest(wanted) word WHERE strpos(searched.whole, word) = 0)
+    ORDER BY c.written DESC LIMIT count OFFSET skip;
+END $$;
+COMMENT ON FUNCTION memfw.search IS 'the memories of any status that hold all these words, newest first';
+GRANT EXECUTE ON FUNCTION memfw.search TO memfw_reviewer;
