@@ -16,8 +16,9 @@ from memfw.results import Event, Memory
 from memfw.screening import risk
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, SCREENS
+from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, SCREENS, label_of
 from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation
 
 _PREFIX = re.compile("[0-9a-f-]{1,36}")
@@ -65,6 +66,14 @@ class Reach:
 
     written: list[UUID]
     derived: list[UUID]
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A memory's `derived_from`, and all that derives from it at any depth."""
+
+    parents: list[UUID]
+    descendants: list[UUID]
 
 
 @dataclass(frozen=True)
@@ -193,24 +202,33 @@ class Reviewer(Client):
         self._require_settled([row["review"] for row in rows])
         return self._get(memories)
 
-    def reach(self, source: str) -> Reach:
+    def lineage(self, id: Id) -> Lineage:
+        """What a memory was made from, and all that was made from it, parents first."""
+        memory = self.get(self.resolve(id))
+        return Lineage([*memory.derived_from], self._reach([str(memory.id)]).derived)
+
+    def held(self, ids: Iterable[Id]) -> list[UUID]:
+        """Those of these memories that are quarantined now."""
+        now = self._verified([validation.memory_id(id) for id in validation.several("ids", ids)])
+        return [UUID(id) for id, (_, heads) in now.items() if label_of(heads) in QUARANTINED]
+
+    def reach(self, source: str, prefix: bool = False) -> Reach:
         """What `distrust` would hold."""
-        rows = self._settled(queries.REACH, validation.string("source", source), self.tenant)
-        return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
+        return self._reach([], validation.string("source", source), bool(prefix))
 
-    def distrust(self, source: str, undo: bool = False) -> Reach:
-        """Quarantine all that a source has written or will write, and what derives from it."""
-        source = validation.string("source", source)
-        self._require_settled(
-            [self._database.value(queries.DISTRUST, source, not undo, self.tenant)]
-        )
-        return self.reach(source)
+    def distrust(self, source: str, undo: bool = False, prefix: bool = False) -> Reach:
+        """Quarantine all that a source has written or will write, and what derives from it.
 
-    def distrusted(self) -> list[str]:
-        """The sources that are distrusted now, in lower case."""
-        answer, tenant = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
-        with translated():
-            return sorted(tenant.distrusted(answer["notes"]))
+        With `prefix`, that goes for every source whose name starts so.
+        """
+        asked = validation.string("source", source), not undo, self.tenant, bool(prefix)
+        self._require_settled([self._database.value(queries.DISTRUST, *asked)])
+        return self.reach(source, prefix)
+
+    def distrusted(self, prefix: bool | None = None) -> list[str]:
+        """What is distrusted now, in lower case: the prefixes, the whole names, or else both."""
+        now = self._distrusted()
+        return sorted({*now.names, *now.prefixes} if prefix is None else now.listed(prefix))
 
     def rescreen(
         self,
@@ -225,7 +243,7 @@ class Reviewer(Client):
         """
         if not isinstance(apply, bool):
             raise InvalidInput(f"apply must be True or False, not {apply!r:.40}")
-        forecast, screened = Forecast(self.policy(), self.distrusted()), 0
+        forecast, screened = Forecast(self.policy(), self._distrusted()), 0
         for page in self._written(source, namespace):
             now = self._verified(page)
             asked = self._file_rescreens(list(now), preview=True)
@@ -236,7 +254,7 @@ class Reviewer(Client):
             screened += len(now)
             if progress:
                 progress(screened)
-        lineage = self._database.rows(queries.LINEAGE, forecast.turned(), None, self.tenant)
+        lineage = self._database.rows(queries.LINEAGE, forecast.turned(), None, self.tenant, False)
         for page in _pages([row["id"] for row in lineage]):
             now = self._verified(page)
             parents = {parent for content, _ in now.values() for parent in content["derived_from"]}
@@ -264,6 +282,15 @@ class Reviewer(Client):
         if len(found) > 1:
             raise InvalidInput(f"several ids start with {prefix}: give more of it")
         return found[0]
+
+    def _reach(self, ids: list[str], source: str | None = None, prefix: bool = False) -> Reach:
+        rows = self._settled(queries.REACH, ids, source, self.tenant, prefix)
+        return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
+
+    def _distrusted(self) -> Distrusted:
+        answer, tenant = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
+        with translated():
+            return tenant.distrusted(answer["notes"])
 
     def _written(self, source: str | None, namespace: str | None) -> Iterator[list[str]]:
         for name, given in (("source", source), ("namespace", namespace)):

@@ -1,16 +1,17 @@
 -- Containment: what comes from a distrusted source, or from a quarantined memory, is held.
 
-CREATE FUNCTION memfw.distrust(source text, distrusted boolean DEFAULT true, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw.distrust(source text, distrusted boolean DEFAULT true, tenant text DEFAULT NULL, prefix boolean DEFAULT false)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');
 BEGIN
     PERFORM memfw._check_string('source', source);
-    IF distrusted IS NULL THEN
-        PERFORM memfw._fail('invalid', 'distrusted must be true or false');
+    IF distrusted IS NULL OR prefix IS NULL THEN
+        PERFORM memfw._fail('invalid', 'distrusted must be true or false, and so must prefix');
     END IF;
-    RETURN memfw._file(name, 'distrust', NULL, jsonb_build_object('distrusted', distrusted), source);
+    RETURN memfw._file(name, 'distrust', NULL,
+        jsonb_strip_nulls(jsonb_build_object('distrusted', distrusted, 'prefix', nullif(prefix, false))), source);
 END $$;
 COMMENT ON FUNCTION memfw.distrust IS 'ask to hold all that a source wrote or writes, or to undo that; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.distrust TO memfw_reviewer;
@@ -30,7 +31,7 @@ AS $$ SELECT memfw._order_notes(memfw._tenant(tenant, '{housekeeper, reviewer}')
 COMMENT ON FUNCTION memfw.order_notes IS 'the notes of the tenant chain''s entries, which name the distrusted sources';
 GRANT EXECUTE ON FUNCTION memfw.order_notes TO memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.lineage(ids uuid[], source text DEFAULT NULL, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw.lineage(ids uuid[], source text DEFAULT NULL, tenant text DEFAULT NULL, prefix boolean DEFAULT false)
 RETURNS TABLE (id uuid, derived boolean) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
@@ -38,7 +39,9 @@ DECLARE
     name text := memfw._tenant(tenant, '{housekeeper, reviewer}');
     roots uuid[] := ids || ARRAY(
         SELECT c.memory FROM memfw.contents c
-        WHERE source IS NOT NULL AND c.tenant = name AND lower(c.source) = lower(source COLLATE "C"));
+        WHERE source IS NOT NULL AND c.tenant = name AND CASE
+            WHEN prefix THEN lower(c.source) ^@ lower(source COLLATE "C")
+            ELSE lower(c.source) = lower(source COLLATE "C") END);
 BEGIN
     RETURN QUERY
     WITH RECURSIVE edges AS MATERIALIZED (
@@ -48,5 +51,5 @@ BEGIN
         SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = r.memory LIMIT 1) c
     ORDER BY c.written;
 END $$;
-COMMENT ON FUNCTION memfw.lineage IS 'these memories, those of this source, and all that derive from them, parents first';
+COMMENT ON FUNCTION memfw.lineage IS 'these memories, those of this source or prefix, and all that derive from them, parents first';
 GRANT EXECUTE ON FUNCTION memfw.lineage TO memfw_housekeeper, memfw_reviewer;

@@ -47,6 +47,7 @@ ORDERS = {
 }
 SIGNED_ORDER = record(order=any_object, signature=anything)
 DISTRUST = record(distrusted=boolean)
+DISTRUST_PREFIX = record(distrusted=boolean, prefix=lambda value: value is True)
 
 
 @dataclass
@@ -92,7 +93,8 @@ class Tenant:
     def obey(self, kind: str, detail: Object, log: Tree) -> None:
         """Check an order and apply its effect. `log` ends just before the order's entry."""
         if kind == "distrust":  # a reviewer's, with no effect on keys or policy
-            _order(DISTRUST(detail), "the distrust is misshapen")
+            by_prefix = self.format > 1 and DISTRUST_PREFIX(detail)
+            _order(DISTRUST(detail) or by_prefix, "the distrust is misshapen")
             return
         _order(kind in ORDERS, "unknown kind of order")
         _order(SIGNED_ORDER(detail) and ORDERS[kind](detail["order"]), "the order is misshapen")

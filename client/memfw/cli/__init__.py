@@ -20,6 +20,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "scan": ("scan",),
         "status": ("status",),
         "reviewer": ("quarantine", "label", "distrust", "audit", "baseline"),
+        "incident": ("lineage",),
         "rescreen": ("rescreen",),
         "review": ("review",),
     },

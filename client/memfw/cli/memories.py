@@ -17,6 +17,7 @@ from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.limits import MAX_BYTES
 
 _ID_DIGITS = 32
+_OUTCOMES = {1: "outcome good", -1: "outcome bad"}
 _PENDING = 3  # an exit code
 
 
@@ -155,8 +156,9 @@ def history(id: str, tenant: str | None, as_json: bool) -> None:
         emit(events)
         return
     for event in events:
+        kind = _OUTCOMES.get(event.detail.get("outcome", 0), event.kind)
         click.echo(
-            f"{event.index:>6}  {event.time:%Y-%m-%d %H:%M:%S}Z  {event.kind:<9}  "
+            f"{event.index:>6}  {event.time:%Y-%m-%d %H:%M:%S}Z  {kind:<12}  "
             f"weight {event.weight:.3f}  {event.label or '':<16}  {plain(event.by or '')}".rstrip()
         )
 

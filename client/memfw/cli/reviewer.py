@@ -7,16 +7,17 @@ from collections.abc import Sequence
 import click
 
 from memfw.cli import options
+from memfw.cli.incident import tell, watching
 from memfw.cli.output import emit, plain, table
 from memfw.connecting import connect_owner, connect_reviewer
 from memfw.errors import InvalidInput, NotFound
-from memfw.results import Memory
 from memfw.reviewer import Case, Reach, Reviewer
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED, REVIEWS
 from memfw_pl.ledger.trust import source_name
 from memfw_pl.screen import patterns
 
 _COUNT = click.IntRange(0, 10**6)
+_AS_PREFIX = " (prefix)"
 _source = click.option("--source", help="Only this source's.")
 
 
@@ -115,8 +116,8 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
         tenant: str | None,
         as_json: bool,
     ) -> None:
-        decided: list[Memory] = []
-        missing = []
+        due: dict[str, None] = {}
+        missing, lines = [], []
         with connect_reviewer(tenant=tenant) as reviewer:
             for given in ids:
                 try:
@@ -124,18 +125,22 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
                 except (NotFound, InvalidInput) as error:
                     missing.append(given)
                     cause = f" ({error})" if isinstance(error, InvalidInput) else ""
-                    click.echo(f"✗ Not found: {plain(given)}{cause}", err=as_json)
+                    lines.append(f"✗ Not found: {plain(given)}{cause}")
                     continue
+                members = reviewer.cluster(memory) if cluster else []
+                fresh = [id for id in map(str, members or [memory]) if id not in due]
+                due |= dict.fromkeys(fresh)
+                lines += [] if as_json else [f"✓ {done}: {id[:8]}" for id in fresh]
+            below = (each for id in due for each in reviewer.lineage(id).descendants)
+            with watching(reviewer, (id for id in below if str(id) not in due)) as moved:
                 note = ": ".join(filter(None, (user, reason))) or None
-                members = list(map(str, reviewer.cluster(memory))) if cluster else []
-                earlier = {str(each.id) for each in decided}
-                due = [id for id in members or [memory] if id not in earlier]
-                decided += reviewer.label_many(due, label, note)
-                for id in () if as_json else due:
-                    click.echo(f"✓ {done}: {id[:8]}")
+                decided = reviewer.label_many([*due], label, note)
+        for line in lines:
+            click.echo(line, err=as_json)
         if as_json:
-            emit({done.lower(): decided, "not_found": missing})
+            emit({done.lower(): decided, "not_found": missing} | moved)
         else:
+            tell(moved)
             click.echo(f"{done}: {len(decided)}, Not found: {len(missing)}")
         sys.exit(1 if missing else 0)
 
@@ -155,21 +160,28 @@ def label(id: str, finding: str, reason: str | None, tenant: str | None, as_json
 
     LABEL is poison_suspect, poison_likely, poison_confirmed or poison_refuted.
     """
-    with connect_reviewer(tenant=tenant) as reviewer:
+    with (
+        connect_reviewer(tenant=tenant) as reviewer,
+        watching(reviewer, reviewer.lineage(id).descendants) as moved,
+    ):
         memory = reviewer.label(id, finding, reason)
     if as_json:
-        emit(memory)
+        emit(vars(memory) | moved)
     else:
         click.echo(f"{memory.status} {memory.id}  {memory.label}")
+        tell(moved)
 
 
 @click.command()
 @click.argument("source", required=False)
+@click.option("--prefix", is_flag=True, help="Every source whose name starts so, as a whole site.")
 @click.option("--undo", is_flag=True, help="Trust it again, and release what was held for it.")
 @click.option("--yes", "-y", is_flag=True, help="Do it, without asking.")
 @options.tenant
 @options.as_json
-def distrust(source: str | None, undo: bool, yes: bool, tenant: str | None, as_json: bool) -> None:
+def distrust(
+    source: str | None, prefix: bool, undo: bool, yes: bool, tenant: str | None, as_json: bool
+) -> None:
     """Quarantine all that SOURCE wrote or will write, and what derives from it.
 
     It shows what that reaches first. With no SOURCE, it lists the distrusted ones.
@@ -177,26 +189,36 @@ def distrust(source: str | None, undo: bool, yes: bool, tenant: str | None, as_j
     if source is None and (undo or yes):
         raise click.UsageError("name the SOURCE")
     with connect_reviewer(tenant=tenant) as reviewer:
-        distrusted = reviewer.distrusted()
         if source is None:
-            lines = "\n".join(map(plain, distrusted)) or "No source is distrusted."
-            click.echo(json.dumps(distrusted) if as_json else lines)
+            _list_distrusted(reviewer, prefix, as_json)
             return
-        if undo and source_name(source) not in distrusted:
-            raise NotFound(f"{source!r} is not distrusted")
-        reach = reviewer.reach(source)
+        if undo and source_name(source) not in reviewer.distrusted(prefix):
+            how = "as a prefix" if prefix else "by its whole name"
+            raise NotFound(f"{source!r} is not distrusted {how}: see `memfw distrust`")
+        reach, named = reviewer.reach(source, prefix), source + _AS_PREFIX * prefix
         if not as_json:
-            _preview(reviewer, source, reach)
+            _preview(reviewer, named, reach)
             action = "Trust it again" if undo else "Quarantine these, and its later writes"
             yes = yes or (sys.stdin.isatty() and click.confirm(f"{action}?"))
-        if yes:
-            reach = reviewer.distrust(source, undo)
+        with watching(reviewer, reach.derived if yes else ()) as moved:
+            if yes:
+                reach = reviewer.distrust(source, undo, prefix)
     if as_json:
-        emit({"source": source, "done": yes} | vars(reach))
+        emit({"source": source, "done": yes} | vars(reach) | moved)
     elif yes:
-        click.echo(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(source)}")
+        click.echo(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(named)}")
+        tell(moved)
     else:
         click.echo("Nothing has changed. To go ahead, add --yes.")
+
+
+def _list_distrusted(reviewer: Reviewer, only_prefixes: bool, as_json: bool) -> None:
+    if as_json:
+        emit(reviewer.distrusted(only_prefixes or None))
+        return
+    names = [] if only_prefixes else reviewer.distrusted(prefix=False)
+    names += [start + _AS_PREFIX for start in reviewer.distrusted(prefix=True)]
+    click.echo("\n".join(map(plain, names)) or "No source is distrusted.")
 
 
 def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:

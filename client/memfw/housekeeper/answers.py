@@ -89,7 +89,8 @@ def _rescreen(log: Sequencer, memory: str, request: Request, measured: Measured)
 
 def _distrust(log: Sequencer, request: Request) -> None:
     # A repeated distrust holds again what was approved since the last.
-    if request.body["distrusted"] or trust.source_name(request.note or "") in log.distrusted:
+    standing = log.distrusted.listed("prefix" in request.body)
+    if request.body["distrusted"] or trust.source_name(request.note or "") in standing:
         containment.distrust(log, request)
     else:
         _dismiss(log, request.id)

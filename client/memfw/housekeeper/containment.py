@@ -14,7 +14,7 @@ def distrust(log: Sequencer, request: Request) -> None:
     log.obey(request)
     # In the reviewer's name, a hold also overrules an earlier approval.
     by = request.login if request.body["distrusted"] else None
-    _review(log, _lineage(log, [], request.note), by)
+    _review(log, _lineage(log, [], request.note, "prefix" in request.body), by)
 
 
 def follow_labels(log: Sequencer) -> None:
@@ -23,12 +23,12 @@ def follow_labels(log: Sequencer) -> None:
         _review(log, _lineage(log, turned, None), None)
 
 
-def _lineage(log: Sequencer, memories: list[str], source: str | None) -> list[str]:
+def _lineage(
+    log: Sequencer, memories: list[str], source: str | None, prefix: bool = False
+) -> list[str]:
     log.flush()
-    return [
-        row["id"]
-        for row in log.connection.execute(queries.LINEAGE, [memories, source, log.tenant.name])
-    ]
+    asked = memories, source, log.tenant.name, prefix
+    return [row["id"] for row in log.connection.execute(queries.LINEAGE, asked)]
 
 
 def _review(log: Sequencer, lineage: list[str], by: str | None) -> None:

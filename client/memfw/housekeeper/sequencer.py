@@ -19,6 +19,7 @@ from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation, require
 
 
@@ -124,7 +125,7 @@ class Sequencer:
         return turned
 
     @functools.cached_property
-    def distrusted(self) -> set[str]:
+    def distrusted(self) -> Distrusted:
         notes = (
             value(self.connection, queries.ORDER_NOTES, self.tenant.name)
             if self.tenant.distrusts

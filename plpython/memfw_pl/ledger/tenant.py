@@ -20,7 +20,7 @@ from memfw_pl.ledger.encoding import (
 from memfw_pl.ledger.entry import Entry, Head
 from memfw_pl.ledger.policy import is_policy
 from memfw_pl.ledger.signature import signed_by
-from memfw_pl.ledger.trust import source_name
+from memfw_pl.ledger.trust import Distrusted, source_name
 from memfw_pl.ledger.violation import Violation, require
 
 SIGNED_ORDER: dict[str, Check] = {"order": of_type(dict), "signature": is_signature}
@@ -86,15 +86,19 @@ class Tenant:
     def housekeepers_at(self, index: int) -> list[Key]:
         return [key for key in self.keys if key.role == "housekeeper" and key.covers(index)]
 
-    def distrusted(self, notes: Iterable[Json]) -> set[str]:
+    def distrusted(self, notes: Iterable[Json]) -> Distrusted:
         """The sources that are distrusted now, given the notes of this chain's entries."""
         by_index, latest = {note["index"]: note for note in notes}, {}
         for entry in self.distrusts:
             note = by_index.get(entry.index, {"salt": None, "text": None})
             holds = opens(entry.fields["note"], "note", note["salt"], note["text"])
             require(holds, "note_mismatch", "a distrusted source is not the one that was signed")
-            latest[source_name(note["text"])] = entry.detail["distrusted"]
-        return {source for source, distrusted in latest.items() if distrusted}
+            latest[source_name(note["text"]), "prefix" in entry.detail] = entry.detail["distrusted"]
+        standing = [named for named, distrusted in latest.items() if distrusted]
+        return Distrusted(
+            names=tuple(name for name, prefix in standing if not prefix),
+            prefixes=tuple(name for name, prefix in standing if prefix),
+        )
 
     def signers_of(self, kind: object) -> list[Key]:
         """The keys that may sign an order of this kind now."""
@@ -110,7 +114,10 @@ class Tenant:
     def obey(self, kind: str, detail: Json, index: int) -> "Tenant":
         """The tenant once the order in `detail` is entry `index`."""
         if kind == "distrust":  # a reviewer's, and it changes neither keys nor policy
-            require(fits(detail, {"distrusted": of_type(bool)}), "bad_order", "it is no distrust")
+            shape = {"distrusted": of_type(bool)}
+            if self.format > 1 and detail.get("prefix") is True:
+                shape["prefix"] = of_type(bool)
+            require(fits(detail, shape), "bad_order", "it is no distrust")
             return self
         require(self.authorises(detail), "bad_order", "the root key did not sign the order")
         order = detail["order"]

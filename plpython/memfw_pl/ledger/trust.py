@@ -1,6 +1,7 @@
 """Trust levels, and how a source's name gives one."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 LEVELS = ("external", "agent", "tool_unverified", "tool_verified", "user")
@@ -35,6 +36,20 @@ def verified_tools(policy: dict[str, Any]) -> list[str]:
 def source_name(source: str) -> str:
     """What distrust goes by. Only ASCII letters lose their case, so that SQL agrees."""
     return source.encode().lower().decode()
+
+
+@dataclass(frozen=True)
+class Distrusted:
+    """Source names, and starts of names. `in` asks whether either covers a `source_name`."""
+
+    names: tuple[str, ...]
+    prefixes: tuple[str, ...]
+
+    def __contains__(self, source: object) -> bool:
+        return source in self.names or str(source).startswith(self.prefixes)
+
+    def listed(self, prefix: bool) -> tuple[str, ...]:
+        return self.prefixes if prefix else self.names
 
 
 def _by_name(source: str, verified: Sequence[str]) -> str:

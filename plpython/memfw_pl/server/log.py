@@ -9,6 +9,7 @@ from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json, is_hash
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.spi import Query
 
@@ -55,7 +56,7 @@ class Log:
             known = _replayed[self.name] = version, tenant
         return known[1]
 
-    def distrusted(self) -> set[str]:
+    def distrusted(self) -> Distrusted:
         tenant = self.tenant
         return tenant.distrusted(
             json.loads(_ORDER_NOTES.value(self.name)) if tenant.distrusts else ()

@@ -1,0 +1,56 @@
+"""What a memory has touched."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+import click
+
+from memfw.cli import options
+from memfw.cli.output import emit, table
+from memfw.connecting import connect_reviewer
+from memfw.reviewer import Altered, Case, Reviewer
+
+Moved = dict[str, list[UUID]]
+
+
+@click.command()
+@click.argument("id")
+@options.tenant
+@options.as_json
+def lineage(id: str, tenant: str | None, as_json: bool) -> None:
+    """Show what a memory was made from, and all that was made from it."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        found = reviewer.lineage(id)
+        if as_json:
+            emit(found)
+            return
+        for name, ids in vars(found).items():
+            click.echo(f"{name.capitalize()}: {len(ids):,}")
+            if ids:
+                table(("ID", "Source", "Status", "Content"), map(_row, reviewer.examine(ids)))
+
+
+def _row(found: Case | Altered) -> tuple[object, ...]:
+    if isinstance(found, Altered):
+        return found.id, "-", "altered", found.reason
+    return found.id, found.source or "-", found.status, found.text or "-"
+
+
+@contextmanager
+def watching(reviewer: Reviewer, ids: Iterable[UUID]) -> Iterator[Moved]:
+    """After the block, the result has those of these memories that it held or released."""
+    watched = [*dict.fromkeys(ids)]
+    moved: Moved = {}
+    before = set(reviewer.held(watched))
+    yield moved
+    after = set(reviewer.held(watched))
+    moved["held"] = [id for id in watched if id in after and id not in before]
+    moved["released"] = [id for id in watched if id in before and id not in after]
+
+
+def tell(moved: Moved) -> None:
+    for effect, ids in moved.items():
+        if ids:
+            click.echo(f"Descendants {effect}: {len(ids):,}")
+            click.echo("\n".join(f"  {id}" for id in ids))
