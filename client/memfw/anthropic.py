@@ -171,7 +171,12 @@ class MemoryTool(BetaAbstractMemoryTool):
 
     def _version(self, path: str, text: str, earlier: Memory | None = None) -> Json:
         """Derived from the one that it edits, so that no edit raises a text's trust."""
-        content = {"text": text} if text.strip() else {"text": _BLANK, "metadata": {"blank": text}}
+        metadata = dict(earlier.metadata or {}) if earlier else {}
+        if earlier and earlier.text == _BLANK:
+            metadata.pop("blank", None)
+        if not text.strip():
+            text, metadata = _BLANK, metadata | {"blank": text}
+        content = {"text": text, "metadata": metadata, "expires": earlier and earlier.expires}
         place = {"key": path, "at": datetime.now(UTC), "derived_from": [earlier] if earlier else []}
         row = self._origin | content | place
         validation.write(row)  # so that an error names no row of a batch

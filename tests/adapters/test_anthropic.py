@@ -1,5 +1,7 @@
 """`MemoryTool` under the SDK's own tool runner, with a scripted model on a local port."""
 
+from datetime import UTC, datetime
+
 import anthropic
 import pytest
 
@@ -145,6 +147,16 @@ def test_held_changes_leave_the_earlier_version_and_doubts_show(tool, store, ten
     assert (listing.count("suspect"), "attacker" in listing, "new" in listing) == (1, False, False)
     alone = MemoryTool(tenant.connect_alone(timeout=0), "kim")
     check(alone, (replace(KIM, "tea", "cocoa"), f"{held} it is pending…"))
+
+
+def test_edits_and_a_rename_keep_a_files_expiry_and_metadata(tool, store):
+    kept = {"expires": datetime(2999, 1, 1, tzinfo=UTC), "metadata": {"ticket": 7}}
+    store.remember("4411", "agent", namespace="kim", key="/memories/code", **kept)
+    tool.call(replace("/memories/code", "4411", ""))
+    tool.call(insert("/memories/code", 0, "5522"))
+    tool.call(rename("/memories/code", "/memories/door"))
+    (file,) = store.list("kim", key="/memories/door")
+    assert (file.text, {name: getattr(file, name) for name in kept}) == ("5522\n", kept)
 
 
 def test_no_path_leaves_the_namespace(tool, store):

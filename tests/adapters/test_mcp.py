@@ -255,11 +255,29 @@ def test_a_note_is_corrected_and_then_forgotten(call, store):
 def test_an_update_keeps_the_key_metadata_parents_and_expiry(call, store):
     page = store.remember("The venue's page lists its opening hours.", "web")
     kept = {"key": "hours", "metadata": {"topic": "venue"}, "derived_from": (page.id,)}
-    kept["expires"] = datetime(2999, 1, 1, tzinfo=UTC)
+    kept |= {"expires": datetime(2999, 1, 1, tzinfo=UTC), "session": "call-7"}
     old = store.remember("The venue opens at nine.", "agent", **kept)
     new = store.get(json.loads(call("update", id=str(old.id), text="It opens at ten."))["id"])
     assert {name: getattr(new, name) for name in kept} == kept
     assert (new.trust, store.history(old)[-1].kind) == ("external", "supersede")
+
+
+def test_a_note_can_be_updated_after_its_parent_was_erased(call, tenant, store):
+    gone, kept = store.remember_many(rows(["Kim skis.", "The lift opens at nine."], source="agent"))
+    note = store.remember("Leave home by eight.", "agent", derived_from=[gone, kept])
+    tenant.owner().erase([gone], cascade=False)
+    answer = json.loads(call("update", id=str(note.id), text="Leave home by seven."))
+    assert answer["replaced"]
+    assert store.get(answer["id"]).derived_from == (kept.id,)
+
+
+def test_forget_and_update_name_the_copies_that_recall_had_folded(call, store):
+    dog = "Kim's dog is Rex."
+    store.remember(dog, "agent", namespace="sam")
+    a, b, c = (str(store.remember(dog, f"agent:{name}").id) for name in "abc")
+    assert set(json.loads(call("forget", id=a))["copies"]) == {b, c}
+    assert json.loads(call("update", id=b, text="Kim's dog is Max."))["copies"] == [c]
+    assert "copies" not in json.loads(call("forget", id=c))
 
 
 def test_a_derived_note_is_trusted_no_more_than_its_source_and_falls_with_it(call, tenant, store):

@@ -19,7 +19,7 @@ SOURCE = "agent:mcp"
 # Well under the 0.5 that parts related from unrelated: a model can pass over a stray hit, but
 # cannot know of a missing one. bench/floor.py measures both.
 MIN_RELEVANCE = 0.1
-_KEPT = ("key", "metadata", "derived_from", "expires")  # by an update
+_KEPT = ("key", "session", "metadata", "expires")  # by an update
 
 # Some models refuse a schema whose enum mixes types.
 Outcome = Annotated[
@@ -60,17 +60,27 @@ class Tools:
         """Correct a memory: store the whole new text, under a new id, in place of the old.
 
         The text is screened as for `remember`. Unless `replaced` is true, the old text stays.
+        `copies` are as for `forget`.
         """
         old = self._changeable(id, "stored")
-        new = self._write(text, **{name: getattr(old, name) for name in _KEPT})
+        parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
+        new = self._write(
+            text, derived_from=parents, **{name: getattr(old, name) for name in _KEPT}
+        )
         # Under a key the store supersedes it, and brings it back if the new text is held later.
         if new.status == "stored" and new.id != old.id and old.key is None:
             self._store.retire(old)
-        return _standing(new) | {"replaced": self._store.get(old).status == "retired"}
+        replaced = self._store.get(old).status == "retired"
+        copies = self._copies(old) if replaced and text != old.text else {}
+        return _standing(new) | {"replaced": replaced} | copies
 
     def forget(self, id: str) -> dict[str, Any]:
-        """Take a memory out of `recall` and `list` for good. Its text stays in the audit log."""
-        return _standing(self._store.retire(self._changeable(id, "stored", "retired")))
+        """Take a memory out of `recall` and `list` for good. Its text stays in the audit log.
+
+        If the answer has `copies`, those memories still say the same: forget them too.
+        """
+        old = self._changeable(id, "stored", "retired")
+        return _standing(self._store.retire(old)) | self._copies(old)
 
     def list(self, after: str = "", limit: int = 50) -> str:
         """Show your memories, oldest first. For the next page, give the last id as `after`."""
@@ -103,6 +113,12 @@ class Tools:
     def _write(self, text: str, **more: Any) -> Memory:
         grant = self._grant()
         return self._store.remember(text, SOURCE, grant.trust, grant.namespace, **more)
+
+    def _copies(self, gone: Memory) -> dict[str, Any]:
+        """Recall shows equal texts as one hit, so the model has not seen the others."""
+        hits = self._store.recall(gone.text or "", namespace=self._grant().namespace).hits
+        ids = [str(hit.id) for hit in hits if hit.text == gone.text and hit.id != gone.id]
+        return {"copies": ids} if ids else {}
 
     def _readable(self, id: str) -> Memory:
         store, names = self._store, self._grant().readable
