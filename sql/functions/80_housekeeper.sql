@@ -1,7 +1,7 @@
 -- What the housekeeper needs to settle requests.
 
 CREATE FUNCTION memfw.queue(count int, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint, attempts int)
+RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint, attempts int, waited float8)
 STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
@@ -10,7 +10,8 @@ DECLARE
 BEGIN
     -- An order goes first and alone: it may bring the key that the rest are waiting for.
     RETURN QUERY
-    SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number, r.number, r.attempts FROM memfw.requests r
+    SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number, r.number, r.attempts,
+        date_part('epoch', now() - r.filed) FROM memfw.requests r
     WHERE r.tenant = name AND r.memory IS NULL AND r.refusal IS NULL AND (r.retry_at IS NULL OR r.retry_at <= now())
     -- After a rollback nothing else can settle, so the newest restore leads.
     ORDER BY CASE WHEN r.kind = 'restore' THEN -r.number ELSE r.number END LIMIT 1;
@@ -19,7 +20,8 @@ BEGIN
     END IF;
     RETURN QUERY
     SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number,
-        (SELECT max(n.number) FROM memfw.requests n WHERE n.tenant = name AND n.refusal IS NULL AND n.number > 0), r.attempts
+        (SELECT max(n.number) FROM memfw.requests n WHERE n.tenant = name AND n.refusal IS NULL AND n.number > 0), r.attempts,
+        date_part('epoch', now() - r.filed)
     FROM memfw.requests r
     WHERE r.tenant = name AND r.refusal IS NULL AND r.number > 0 AND (r.retry_at IS NULL OR r.retry_at <= now())
       -- Writes under one key, and requests about one memory, keep their order. Erasure waits for none.

@@ -1,10 +1,70 @@
 -- Totals for people and for monitoring. They are counted, not verified.
 
+-- An idle service sends nothing, so its listening backend shows that it lives. One that polls reports in.
+CREATE FUNCTION memfw._lives(service memfw.services) RETURNS boolean STABLE LANGUAGE sql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN service.listener = 0 THEN service.seen > now() - interval '20 seconds'
+        ELSE service.seen > pg_postmaster_start_time() AND NOT pg_is_in_recovery() AND EXISTS (
+            SELECT FROM pg_stat_activity a WHERE a.pid = service.listener AND a.datname = current_database()) END
+$$;
+
+CREATE FUNCTION memfw.attend(listener int, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_column
+DECLARE
+    name text := memfw._tenant(attend.tenant, '{housekeeper}');
+BEGIN
+    DELETE FROM memfw.services s WHERE s.tenant = name AND s.seen < now() - interval '1 minute' AND NOT memfw._lives(s);
+    INSERT INTO memfw.services VALUES (name, attend.listener, now()) ON CONFLICT (tenant, listener) DO UPDATE SET seen = now();
+END $$;
+COMMENT ON FUNCTION memfw.attend IS 'say that a service is running, for as long as this backend lives or, given 0, for 20 seconds';
+GRANT EXECUTE ON FUNCTION memfw.attend TO memfw_housekeeper;
+
+-- A standby does not see the primary's backends.
+CREATE FUNCTION memfw._housekeeper(name text) RETURNS text STABLE LANGUAGE sql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN EXISTS (SELECT FROM memfw.services s WHERE s.tenant = name AND memfw._lives(s)) THEN 'running'
+        WHEN pg_is_in_recovery() THEN 'unknown' ELSE 'down' END
+$$;
+
+CREATE FUNCTION memfw.vitals(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant);
+    signed bigint := (
+        SELECT substring(split_part(c.note, E'\n', 2) FROM '^[0-9]{1,18}$') FROM memfw.checkpoints c WHERE c.tenant = name);
+BEGIN
+    RETURN json_build_object(
+        'quarantine', (
+            SELECT json_build_object(
+                'pending', count(*) FILTER (WHERE k.decision = 'pending'),
+                'approved', count(*) FILTER (WHERE k.decision = 'approved'),
+                'rejected', count(*) FILTER (WHERE k.decision = 'rejected'))
+            FROM memfw._cases k WHERE k.tenant = name),
+        'backlog', (
+            SELECT json_build_object(
+                'waiting', count(*) FILTER (WHERE r.refusal IS NULL),
+                'failing', count(*) FILTER (WHERE r.refusal IS NULL AND r.failure IS NOT NULL),
+                'refused', count(r.refusal),
+                'oldest_seconds', coalesce(round(extract(epoch FROM
+                    clock_timestamp() - min(r.filed) FILTER (WHERE r.refusal IS NULL)), 3), 0),
+                'failure', (array_agg(r.failure ORDER BY r.number DESC) FILTER (WHERE r.failure IS NOT NULL))[1])
+            FROM memfw.requests r WHERE r.tenant = name),
+        -- The age of the first entry that the checkpoint leaves out. A mangled row is for verify to report.
+        'unsigned_seconds', coalesce((
+            SELECT round(extract(epoch FROM clock_timestamp()) - stamp::numeric / 1e6, 3)
+            FROM memfw.entries e, LATERAL (SELECT CASE WHEN pg_input_is_valid(e.body, 'jsonb') THEN e.body::jsonb -> 'time' END) entry (stamp)
+            WHERE e.tenant = name AND e.index = coalesce(signed, 0) AND jsonb_typeof(stamp) = 'number'), 0));
+END $$;
+COMMENT ON FUNCTION memfw.vitals IS 'the part of the status that a monitor asks for often';
+GRANT EXECUTE ON FUNCTION memfw.vitals TO memfw_app, memfw_housekeeper, memfw_reviewer;
+
 CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant);
     policy jsonb := memfw._policy(name);
+    vitals json := memfw.vitals(name);
 BEGIN
     RETURN json_build_object(
         'tenant', name,
@@ -16,25 +76,14 @@ BEGIN
             SELECT json_object_agg(level, (
                 SELECT count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased' AND m.trust = level))
             FROM unnest(@trust_levels@) level),
-        'quarantine', (
-            SELECT json_build_object(
-                'pending', count(*) FILTER (WHERE k.decision = 'pending'),
-                'approved', count(*) FILTER (WHERE k.decision = 'approved'),
-                'rejected', count(*) FILTER (WHERE k.decision = 'rejected'))
-            FROM memfw._cases k WHERE k.tenant = name),
+        'quarantine', vitals -> 'quarantine',
         'sensitivity', policy -> 'sensitivity',
         'embedder', policy #> '{embedder, model}',
         'outdated', (SELECT count(*) FROM memfw._outdated(name, policy #>> '{embedder, model}', NULL)),
         'unindexed', (SELECT count(*) FROM memfw._unindexed(name, memfw._index_version(), NULL)),
-        'backlog', (
-            SELECT json_build_object(
-                'waiting', count(*) FILTER (WHERE r.refusal IS NULL),
-                'failing', count(*) FILTER (WHERE r.refusal IS NULL AND r.failure IS NOT NULL),
-                'refused', count(r.refusal),
-                'oldest_seconds', coalesce(round(extract(epoch FROM
-                    clock_timestamp() - min(r.filed) FILTER (WHERE r.refusal IS NULL)), 3), 0),
-                'failure', (array_agg(r.failure ORDER BY r.number DESC) FILTER (WHERE r.failure IS NOT NULL))[1])
-            FROM memfw.requests r WHERE r.tenant = name));
+        'backlog', vitals -> 'backlog',
+        'unsigned_seconds', vitals -> 'unsigned_seconds',
+        'housekeeper', memfw._housekeeper(name));
 END $$;
 COMMENT ON FUNCTION memfw.status IS 'the tenant''s totals and the housekeeper''s backlog';
 GRANT EXECUTE ON FUNCTION memfw.status TO memfw_app, memfw_housekeeper, memfw_reviewer;

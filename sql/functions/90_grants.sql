@@ -9,6 +9,7 @@ GRANT INSERT, DELETE ON memfw.contents, memfw.vectors, memfw.exemplars, memfw.no
 GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.conflicts TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.uncompared TO memfw_definer;
+GRANT INSERT, UPDATE, DELETE ON memfw.services TO memfw_definer;
 GRANT UPDATE (opening, index_version) ON memfw.contents TO memfw_definer;
 GRANT UPDATE (tenant) ON memfw.tenants TO memfw_definer;  -- only so that it can lock the row
 GRANT USAGE ON SEQUENCE memfw.requests_number_seq TO memfw_definer;

@@ -19,6 +19,17 @@ WHERE (m.tenant, m.memory) = (head.tenant, head.memory) AND m.life <> 'erased'
   AND head.state ->> 'verdict' IS NOT NULL AND head.state ->> 'review' IS NULL;
 DROP INDEX IF EXISTS memfw.entries_cleared, memfw.entries_condemned, memfw.entries_classified;
 
+-- Its unique indexes are partial, and a published table with no replica identity allows no delete.
+ALTER TABLE memfw.requests REPLICA IDENTITY FULL;
+
+-- The housekeeper services of a tenant. Unsigned: it is for monitoring alone.
+CREATE TABLE memfw.services (
+    tenant   text COLLATE "C",
+    listener int, -- the backend that waits for notifications, or 0 for a service that polls
+    seen     timestamptz NOT NULL,
+    PRIMARY KEY (tenant, listener)
+);
+
 -- The outcomes that were filed with a token. A request's id is a hash of its memory and token.
 CREATE TABLE memfw.counted (
     tenant  text COLLATE "C",

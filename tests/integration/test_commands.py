@@ -111,12 +111,11 @@ def test_the_start_of_an_id_will_do_for_a_reviewer_but_not_to_erase(tenant, stor
 
 def test_an_application_is_told_what_it_lacks(tenant, monkeypatch):
     monkeypatch.setattr(memfw, "connect", functools.partial(memfw.connect, timeout=0))
-    monkeypatch.setattr("memfw.cli.status.TIMEOUT", -1)
     assert alone(tenant, "recall", "tea").stderr == ""
     written = alone(tenant, "remember", "Tea at four.")
     assert written.stdout.startswith("pending") and "`memfw housekeeper`" in written.stderr
     assert "wait for the housekeeper" in alone(tenant, "recall", "tea").stderr
-    assert "Is `memfw housekeeper` running?" in alone(tenant, "status").stdout
+    assert "until `memfw housekeeper` runs" in alone(tenant, "status").stdout
     assert "reviewer.json" in alone(tenant, "quarantine", "list").stderr
 
 

@@ -252,6 +252,7 @@ def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, oth
         each.tamper("INSERT INTO memfw.counted VALUES (%s, %s, %s)", each.name, *[uuid.uuid4()] * 2)
         each.tamper("INSERT INTO memfw.imports VALUES (%s, gen_random_uuid())", each.name)
         each.tamper("INSERT INTO memfw.previews VALUES (%s, gen_random_uuid(), '{}')", each.name)
+        each.tamper("INSERT INTO memfw.services VALUES (%s, 0, now())", each.name)
         each.tamper("INSERT INTO memfw.uncompared VALUES (%s, gen_random_uuid(), now())", each.name)
         each.tamper(
             "INSERT INTO memfw.exemplars SELECT * FROM (SELECT tenant, memory, part, model,"

@@ -2,7 +2,16 @@
 
 import pytest
 
-UNSETTLED = ("requests", "counted", "imports", "previews", "logins", "conflicts", "uncompared")
+UNSETTLED = (
+    "requests",
+    "counted",
+    "imports",
+    "previews",
+    "logins",
+    "conflicts",
+    "services",
+    "uncompared",
+)
 
 # What no export holds, or holds only as an order or a summary. Any other change must show in one.
 DERIVED = {

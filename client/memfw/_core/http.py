@@ -51,6 +51,10 @@ def bearer(url: str, key: str | None, variable: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key.strip()}"} if key else {}
 
 
+def encode(body: object) -> bytes:
+    return json.dumps(body).encode()
+
+
 def post(url: str, body: object, headers: Mapping[str, str], timeout: float) -> bytes:
     """The reply. A failure that may pass is tried again; any other 4xx raises `Refused`."""
     from memfw._core import transport  # urllib3 is slow to import
@@ -59,7 +63,7 @@ def post(url: str, body: object, headers: Mapping[str, str], timeout: float) -> 
     # The path is left out because a webhook's is often its secret.
     failed = f"the request to {urlsplit(url).hostname} failed"
     secrets = _secrets(url, sent)
-    reply = transport.post(url, json.dumps(body).encode(), sent, timeout, _MAX_REPLY + 1)
+    reply = transport.post(url, encode(body), sent, timeout, _MAX_REPLY + 1)
     if isinstance(reply, str):
         raise Unavailable(f"{failed}: {_shown(reply, secrets)}")
     status, content = reply

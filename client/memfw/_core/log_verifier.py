@@ -1,8 +1,12 @@
 """Checks each answer's log against the pinned root key and the checkpoint kept outside Postgres."""
 
+import errno
+import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from memfw._core import queries
@@ -16,18 +20,33 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
+logger = logging.getLogger("memfw")
+
 _STANDBY_PATIENCE = 10.0
+_UNWRITABLE = {errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOENT, errno.ENOTDIR, errno.EEXIST}
+
+# The checkpoints whose files cannot be written, for every client in this process.
+_in_memory: dict[Path, Checkpoint] = {}
+_keeping = threading.Lock()
 
 
 class LogVerifier:
     def __init__(self, credentials: Credentials) -> None:
         self.pinned = self._tenant = Tenant.pinned(credentials.tenant, credentials.root_key)
         self._file = home() / "checkpoints" / f"{credentials.tenant}-{credentials.root_key[:16]}"
+        # A housekeeper that forgot its checkpoint at a restart could sign a fork.
+        self._needs_file = credentials.principal == "housekeeper"
         # The kept checkpoint, the published one, and the root that was shown to extend both.
         self._proved: tuple[str | None, ...] = ()
 
     def kept(self) -> str | None:
         """The newest checkpoint that any process of this account has seen."""
+        stored, held = self._stored(), _in_memory.get(self._file)
+        if held and (stored is None or held.age > Checkpoint.parse(stored, self.pinned).age):
+            return held.note
+        return stored
+
+    def _stored(self) -> str | None:
         with self._explained("read"):
             if not self._file.exists():
                 return None
@@ -43,10 +62,29 @@ class LogVerifier:
         return note
 
     def keep(self, checkpoint: Checkpoint) -> None:
-        with self._explained("keep"), locked(private_folder(self._file.parent) / ".lock"):
-            kept = self.kept()
-            if kept is None or checkpoint.age > Checkpoint.parse(kept, self.pinned).age:
-                write_private(self._file, checkpoint.note)
+        with self._explained("keep"):
+            try:
+                with locked(private_folder(self._file.parent) / ".lock"):
+                    kept = self._stored()
+                    if kept is None or checkpoint.age > Checkpoint.parse(kept, self.pinned).age:
+                        write_private(self._file, checkpoint.note)
+            except OSError as error:
+                if self._needs_file or error.errno not in _UNWRITABLE:
+                    raise
+                self._keep_in_memory(checkpoint, error)
+
+    def _keep_in_memory(self, checkpoint: Checkpoint, cause: OSError) -> None:
+        with _keeping:
+            if all(file.parent != self._file.parent for file in _in_memory):
+                logger.warning(
+                    "cannot write to %s (%s), so the checkpoint is kept in memory: "
+                    "a rollback while this process is not running will go unnoticed by it",
+                    self._file.parent,
+                    cause.strerror,
+                )
+            held = _in_memory.get(self._file)
+            if held is None or checkpoint.age > held.age:
+                _in_memory[self._file] = checkpoint
 
     def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Tenant]:
         """Run a query whose JSON answer has a `log`. Returns the answer and the tenant's keys."""

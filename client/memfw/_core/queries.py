@@ -97,7 +97,7 @@ REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 # The housekeeper
 
 QUEUE = """
-    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts
+    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts, waited
     FROM memfw.queue(%s, %s)
 """
 LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock_log(%s::uuid[], %s::uuid[], %s)"
@@ -134,6 +134,8 @@ ANSWER_PREVIEW = "SELECT memfw.answer_preview(%s, %s, %s)"
 DISMISS = "SELECT memfw.dismiss(%s::uuid[], %s)"
 LINEAGE = "SELECT id::text FROM memfw.lineage(%s::uuid[], %s, %s, %s)"
 WAITING = "SELECT memfw.log(%s) -> 'waiting'"
+ATTEND = "SELECT memfw.attend(%s, %s)"
+VITALS = "SELECT memfw.vitals(%s)"
 CHANNEL = "SELECT memfw.channel('requests', %s)"
 # A pooler greets its client with a process id of its own making.
 DATABASE_NAME = """

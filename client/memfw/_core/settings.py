@@ -48,7 +48,11 @@ def defaults() -> Settings:
 def load() -> Settings:
     """The defaults, overlaid with the home's file if there is one."""
     settings, file = defaults(), home() / FILE
-    for key, value in read(file).items() if file.exists() else ():
+    try:
+        exists = file.exists()
+    except OSError as error:
+        raise InvalidInput(f"cannot look for {file}: {error.strerror}; set MEMFW_HOME") from None
+    for key, value in read(file).items() if exists else ():
         put(settings, key, value)
     return settings
 

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -15,6 +15,7 @@ from memfw.cli import options
 from memfw.connecting import open_housekeeper
 from memfw.embedded.home import Home
 from memfw.housekeeper.keeper import Housekeeper
+from memfw.housekeeper.metrics import exposed
 from memfw.housekeeper.service import Opener, Service
 from memfw.tenancy.discovery import Profile
 
@@ -31,18 +32,27 @@ from memfw.tenancy.discovery import Profile
     help="Without --login, the most tenants to stay connected for.",
 )
 @click.option("--once", is_flag=True, help="Settle what is waiting, then exit.")
+@click.option(
+    "--metrics",
+    metavar="[HOST:]PORT",
+    callback=options.address,
+    help="Serve Prometheus metrics at /metrics, and a health check at /health.",
+)
 @options.tenant
 def housekeeper(
     credentials: tuple[Path | None, ...],
     login: str | None,
     connections: int,
     once: bool,
+    metrics: tuple[str, int] | None,
     tenant: str | None,
 ) -> None:
     """Settle requests: embed, screen and sign them. Several may run at once.
 
     It serves the tenants of the CREDENTIALS files, or else every tenant under MEMFW_HOME.
     """
+    if once and metrics:
+        raise click.UsageError("--metrics needs a running service: leave out --once")
     chosen = tenant or any(map(os.environ.get, ("MEMFW_CREDENTIALS", "MEMFW_TENANT")))
     if credentials or chosen or not _under_home():
         profiles = [Profile(None, tenant, path) for path in credentials] or [Profile(tenant=tenant)]
@@ -68,7 +78,11 @@ def housekeeper(
     service = Service(tenants, None if login else connections)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: service.stopping.set())
-    service.run()
+    with ExitStack() as serving:
+        if metrics:
+            port = serving.enter_context(exposed(*metrics, service.metrics, service.ailment))
+            logging.getLogger("memfw").info("metrics at http://%s:%d/metrics", metrics[0], port)
+        service.run()
 
 
 def _under_home() -> list[Path]:

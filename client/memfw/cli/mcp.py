@@ -1,6 +1,5 @@
 """The MCP server's command, and its tokens'. The SDK is an extra, and slow to import."""
 
-import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +10,7 @@ from click.core import ParameterSource
 from memfw.cli import options
 from memfw.cli.output import emit, table
 
-_LOOPBACK, _PORT = "127.0.0.1", "8765"
-_ADDRESS = re.compile(r"(?:(\[[0-9A-Fa-f:.]+\]|[\w.-]*):)?(\d{1,5})", re.ASCII)
+_PORT = "8765"
 
 _trust = click.option(
     "--trust",
@@ -30,14 +28,6 @@ _shared = click.option(
 )
 
 
-def _address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[str, int] | None:
-    if given is None:
-        return None
-    if not (parts := _ADDRESS.fullmatch(given)) or int(parts[2]) > 65535:
-        raise click.BadParameter(f"expected PORT or HOST:PORT, such as {_LOOPBACK}:{_PORT}")
-    return parts[1] or _LOOPBACK, int(parts[2])
-
-
 @click.command()
 @options.tenant
 @options.namespace
@@ -52,8 +42,8 @@ def _address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[
     metavar="[HOST:]PORT",
     is_flag=False,
     flag_value=_PORT,
-    callback=_address,
-    help=f"Serve all who hold a token, by default on {_LOOPBACK}:{_PORT}.",
+    callback=options.address,
+    help=f"Serve all who hold a token, by default on {options.LOOPBACK}:{_PORT}.",
 )
 @click.option("--allow-host", multiple=True, help="Another name that clients reach --http by.")
 @click.option("--allow-origin", multiple=True, help="Another Origin that --http accepts.")

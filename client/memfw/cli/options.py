@@ -24,6 +24,17 @@ NEW_FILE = click.File("w", encoding="utf-8", lazy=True)
 # "-hsWORDS" is text: as flags it would print the help and exit 0, which callers take for a pass.
 _OPTION = re.compile(r"--|--[a-z][\w-]*(=.*)?|-(?![hjq]*h\S)[A-Za-z]\S*|-\d+", re.DOTALL)
 
+LOOPBACK = "127.0.0.1"
+_ADDRESS = re.compile(r"(?:(\[[0-9A-Fa-f:.]+\]|[\w.-]*):)?(\d{1,5})", re.ASCII)
+
+
+def address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[str, int] | None:
+    if given is None:
+        return None
+    if not (parts := _ADDRESS.fullmatch(given)) or int(parts[2]) > 65535:
+        raise click.BadParameter(f"expected PORT or HOST:PORT, such as {LOOPBACK}:8765")
+    return parts[1] or LOOPBACK, int(parts[2])
+
 
 class TextCommand(click.Command):
     """Takes text that starts with a dash, such as a Markdown bullet, as text."""

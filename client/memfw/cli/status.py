@@ -1,5 +1,7 @@
 """`memfw status`."""
 
+import sys
+
 import click
 
 from memfw._core import settings
@@ -7,15 +9,26 @@ from memfw.cli import options
 from memfw.cli.config import mention_stray_file
 from memfw.cli.output import emit, plain
 from memfw.connecting import ANYONE, REVIEWERS, TIMEOUT, open_client
-from memfw.reviewer import Reviewer
+from memfw.reviewer import Case, Reviewer
 from memfw.tenancy.discovery import Profile
+from memfw_pl.ledger.encoding import Json
+
+_HOUSEKEEPER = {
+    "running": "running",
+    "embedded": "in each caller's process",
+    "unknown": "unknown on a standby: ask the primary",
+    "down": "DOWN. An application's writes stay pending until `memfw housekeeper` runs.",
+}
 
 
 @click.command()
 @options.tenant
 @options.as_json
 def status(tenant: str | None, as_json: bool) -> None:
-    """Show the store's totals, its quarantine and the housekeeper's backlog."""
+    """Show the store's totals, its quarantine and the housekeeper's backlog.
+
+    Exits 1 if the housekeeper is down.
+    """
     mention_stray_file()
     profile = Profile(tenant=tenant)
     # With no housekeeper of its own, so that looking at the backlog does not work it off.
@@ -24,11 +37,29 @@ def status(tenant: str | None, as_json: bool) -> None:
         riskiest = client.riskiest() if profile.files.keys() & REVIEWERS else []
     # A verdict can change a score after the screen that they were chosen by.
     riskiest = sorted((case for case in riskiest if case.score), key=lambda case: -case.score)
+    if found["housekeeper"] == "down" and _needs_no_service(profile):
+        found["housekeeper"] = "embedded"
     if as_json:
         emit(found | {"highest_scores": [{"id": c.id, "score": c.score} for c in riskiest]})
-        return
+    else:
+        _show(found, riskiest)
+    if found["housekeeper"] == "down":
+        sys.exit(1)
+
+
+def _needs_no_service(profile: Profile) -> bool:
+    return {"app", "housekeeper"} <= profile.files.keys() and profile.first("app").embedded
+
+
+def _protection(housekeeper: str) -> str:
+    if housekeeper == "down":
+        return "STALLED (the housekeeper is down)"
     whole = settings.load()["detection"]["enabled"]
-    click.echo(f"Protection Status: {'ACTIVE' if whole else 'PARTIAL (scan runs patterns alone)'}")
+    return "ACTIVE" if whole else "PARTIAL (scan runs patterns alone)"
+
+
+def _show(found: Json, riskiest: list[Case]) -> None:
+    click.echo(f"Protection Status: {_protection(found['housekeeper'])}")
     click.echo("Tenant: {tenant}, sensitivity {sensitivity}".format(**found))
     click.echo("Memories: {memories:,}, of which {recallable:,} recallable".format(**found))
     click.echo("Entries: {entries:,}".format(**found))
@@ -45,12 +76,13 @@ def status(tenant: str | None, as_json: bool) -> None:
     for case in riskiest:
         click.echo(f"  {str(case.id)[:8]}  {case.score:.2f}  {plain(case.source)}")
 
+    click.echo(f"Housekeeper: {_HOUSEKEEPER[found['housekeeper']]}")
     backlog = found["backlog"]
     counted = ", ".join(f"{backlog[name]:,} {name}" for name in ("waiting", "failing", "refused"))
     click.echo(f"Backlog: {counted}")
     if backlog["waiting"]:
         click.echo(f"  The oldest has waited {backlog['oldest_seconds']:,.0f} s.")
-        if not backlog["failing"] and backlog["oldest_seconds"] > TIMEOUT:
-            click.echo("  Is `memfw housekeeper` running?")
+        if found["housekeeper"] == "running" and backlog["oldest_seconds"] > TIMEOUT:
+            click.echo("  The housekeeper is behind or stuck: see its log.")
     if backlog["failure"]:
         click.echo(f"  Last failure: {plain(backlog['failure'])}")

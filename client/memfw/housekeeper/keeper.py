@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from time import monotonic
 
 from psycopg import Rollback
 
@@ -44,6 +45,7 @@ class Housekeeper:
     ) -> None:
         self.tenant = credentials.tenant
         self.database = database
+        self.on_latency: Callable[[float], None] = lambda _: None  # from filing to commit
         self._models = Models(database, self.tenant, self._rules, embedder, judge)
         self._webhook = webhook
         self._keyring = Keyring(credentials)
@@ -64,7 +66,11 @@ class Housekeeper:
             if not requests and self._owes_checkpoint and not self._timer:
                 self.checkpoint()
             if requests:
-                more = not requests[self._settle(requests, Settled()) - 1].is_last()
+                start, settled = monotonic(), Settled()
+                more = not requests[self._settle(requests, settled) - 1].is_last()
+                for request in requests:
+                    if request.id in settled.requests:
+                        self.on_latency(request.waited + monotonic() - start)
                 return self._compare() or more
         return (
             self._rebuild()

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     number: int = 0
     newest: int = 0  # the highest number in the queue when this was read
     attempts: int = 0  # that have failed
+    waited: float = 0  # seconds, when this was read
 
     def is_last(self, newest: int | None = None) -> bool:
         """Whether the queue ended here. An order jumps it, so says nothing of the rest."""

@@ -13,6 +13,7 @@ from memfw._core import queries
 from memfw._core.database import Connection, open_connection, value
 from memfw.errors import Error
 from memfw.housekeeper.keeper import CHECKPOINT_DELAY, Housekeeper
+from memfw.housekeeper.metrics import Metrics
 
 logger = logging.getLogger("memfw")
 
@@ -21,6 +22,8 @@ TURN = 0.25
 FIRST_BATCH, LARGEST_BATCH = 4, 32
 SWEEP = 0.5
 RETRY = 2.0
+HEARTBEAT = 5.0  # memfw._lives allows four of them
+STUCK = 120.0
 # Long enough to notice that the checkpoint after a turn could not be signed.
 LINGER = CHECKPOINT_DELAY + SWEEP
 
@@ -45,6 +48,17 @@ class Service:
         self._failures: dict[str, tuple[str, float]] = {}
         self._served: set[str] = set()
         self._listener = _Listener()
+        self._attended: dict[str, tuple[int, float]] = {}  # through which backend, and when
+        self._swept = monotonic()
+        self.metrics = Metrics(lambda: len(self._failures))
+
+    def ailment(self) -> str | None:
+        """Why the service is not healthy. It may be asked from any thread."""
+        if self._failures:
+            return f"tenants that cannot be served: {len(self._failures)}; the log says why"
+        if monotonic() > self._swept + STUCK:
+            return f"one turn has taken over {STUCK:.0f} seconds"
+        return None if self._served else "no tenant has been served yet"
 
     def run(self) -> None:
         """Serve until `stopping` is set, then sign what has settled."""
@@ -71,7 +85,11 @@ class Service:
     def _sweep(self) -> None:
         """Give a turn to each tenant that may have work of which no notification will tell."""
         self._listener.check()
-        for name, opener in self._tenants():
+        self._swept, listed = monotonic(), dict(self._tenants())
+        for removed in self._failures.keys() - listed.keys():
+            del self._failures[removed]
+            self.metrics.forget(removed)
+        for name, opener in listed.items():
             self._openers[name] = opener
             resting = monotonic() < self._failures.get(name, ("", 0))[1]
             if not resting and (name in self._watched or not self._listener.hears(name)):
@@ -88,6 +106,7 @@ class Service:
         try:
             keeper = self._keeper(name)
             self._listener.add(name, keeper)
+            self._attend(name, keeper)
             start = monotonic()
             more = keeper.settle(batch)
             seconds = monotonic() - start
@@ -112,10 +131,21 @@ class Service:
             while self._most_open and len(spare) >= self._most_open:
                 self._keepers.pop(spare.pop(0)).close()
             keeper = self._openers[name]()
+            self.metrics.watch(name, keeper)
         self._keepers[name] = keeper
         return keeper
 
+    def _attend(self, name: str, keeper: Housekeeper) -> None:
+        """Let `memfw status` know that this tenant is served."""
+        backend = self._listener.backend(name)
+        told, when = self._attended.get(name, (None, 0))
+        if told != backend or (not backend and monotonic() > when + HEARTBEAT):
+            keeper.database.value(queries.ATTEND, backend, keeper.tenant)
+            self._attended[name] = backend, monotonic()
+
     def _report(self, name: str, error: Error) -> None:
+        self.metrics.failures.inc()
+        self._attended.pop(name, None)
         if self._failures.get(name, ("", 0))[0] != str(error):
             logger.warning("%s: %s", name, error)
         self._failures[name] = str(error), monotonic() + RETRY
@@ -136,6 +166,10 @@ class _Listener:
 
     def hears(self, name: str) -> bool:
         return self._heard.get(name, False)
+
+    def backend(self, name: str) -> int:
+        """The process that hears of this tenant's requests, or 0 if it has to be polled."""
+        return self._connection.info.backend_pid if self._connection and self.hears(name) else 0
 
     def add(self, name: str, keeper: Housekeeper) -> None:
         if name in self._heard:

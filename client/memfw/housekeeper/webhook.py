@@ -1,6 +1,8 @@
 """Tells an endpoint of each quarantine, once it is committed, without holding up any write."""
 
+import hmac
 import logging
+import os
 import queue
 import threading
 
@@ -35,7 +37,7 @@ class Webhook:
             if self._waiting.qsize() >= MAX_WAITING:
                 logger.warning("the webhook is too slow to be told of %s", entry.memory)
                 return
-            self._waiting.put(notice)
+            self._waiting.put(notice | _for_chat(notice))
             if self._sender is None:
                 # No daemon, so that a command delivers its notice before it exits.
                 self._sender = threading.Thread(target=self._send, daemon=False)
@@ -44,7 +46,9 @@ class Webhook:
     def _send(self) -> None:
         while notice := self._next():
             try:
-                http.post(self._url, notice, {}, TIMEOUT)
+                http.post(self._url, notice, _signature(notice), TIMEOUT)
+            except http.Refused as error:
+                logger.warning("the webhook refused the notice of %s: %s", notice["id"], error)
             except Error as error:
                 # The rest would each take as long to fail.
                 lost = 1 + sum(1 for _ in iter(self._next, None))
@@ -57,6 +61,21 @@ class Webhook:
                 return self._waiting.get()
             self._sender = None
             return None
+
+
+def _signature(notice: Json) -> dict[str, str]:
+    secret = os.environ.get("MEMFW_WEBHOOK_SECRET", "").strip()
+    digest = hmac.digest(os.fsencode(secret), http.encode(notice), "sha256")
+    return {"X-Memfw-Signature": f"sha256={digest.hex()}"} if secret else {}
+
+
+def _for_chat(notice: Json) -> Json:
+    """Slack shows `text`, and Discord `content`. Neither has a word of the writer's choosing."""
+    line = (
+        "memfw quarantined a memory of tenant `{tenant}`: risk {riskLevel}, trust `{trustLevel}`. "
+        "See `memfw quarantine show {id}`."
+    ).format(**notice)
+    return {"text": line, "content": line}
 
 
 def _notice(entry: Entry, content: Json) -> Json:
