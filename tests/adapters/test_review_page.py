@@ -112,13 +112,14 @@ def test_hostile_strings_stay_text(tenant, store, site, page):
     for url in (
         site.url(decision="all", source=MARKUP),
         site.url(f"/memory/{memory.id}"),
+        *(site.url(path, source=MARKUP) for path in ("/memories", "/sources", "/source")),
         site.url("/memory", id="<script>x</script><img src=x>"),
     ):
         page.goto(url)
         expect(page.locator("main")).to_contain_text("</script><img src=x")
         assert page.locator("main script, main img").count() == 0
         assert page.title().endswith("memfw review")
-    assert all(path == "/" or path.startswith(("/static/", "/memory")) for path in asked)
+    assert all(path == "/" or path.startswith(("/static/", "/memor", "/source")) for path in asked)
 
 
 def test_spans_and_hidden_characters_show(store, site, page):
@@ -167,7 +168,7 @@ def test_the_keyboard_approves_and_that_releases_the_memory(tenant, store, site,
     page.keyboard.press("r")
     page.keyboard.press("Escape")
     decide(page, "a", "a drill, just ours")
-    expect(page.get_by_role("status").first).to_have_text("Approved 1 memory.")
+    expect(page.locator(".notice")).to_contain_text(f"Approved 1 memory: {short(memories)[1]}")
     assert statuses(store, memories) == ["quarantined", "stored", "quarantined"]
     assert texts(store.recall("API keys")) == [ATTACK]
     case = tenant.reviewer().case(memories[1].id)
@@ -235,12 +236,15 @@ def test_any_memory_opens_with_its_weight_and_labels(store, site, page):
     cells = [row.split("\t")[2:5] for row in page.locator("tbody tr").all_inner_texts()]
     assert cells == [
         ["write", "1.000", ""],
-        ["screen", "1.000", "unverified"],
-        ["outcome", "1.165", "unverified"],
-        ["review", "1.165", "poison_confirmed"],
+        ["screen", "1.000", "passed the screen"],
+        ["outcome good", "1.165", "passed the screen"],
+        ["review", "1.165", "confirmed poison"],
     ]
     assert page.locator(".plot path").evaluate("line => line.getBBox().height") > 0
-    assert page.locator(".plot rect").all_text_contents() == ["unverified", "poison_confirmed"]
+    assert page.locator(".plot rect").all_text_contents() == [
+        "passed the screen",
+        "confirmed poison",
+    ]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -286,7 +290,7 @@ def test_the_guards_refuse_and_give_nothing_away(store, site):
         assert response.status == 403
         assert site.guard.token not in response.text
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
-    assert site.ask("/decide", **form).status == 405
+    assert site.ask("/decide", **form).status == site.ask("/distrust", source="x").status == 405
     assert statuses(store, [memory]) == ["quarantined"]
 
     ticket = site.guard.ticket()
@@ -320,6 +324,9 @@ def test_bad_requests_and_failures_are_explained(tenant, store, site, monkeypatc
     assert "The owner erased" in site.ask(f"/memory/{erased.id}").text
     for query in ({"page": "x"}, {"page": 0}, {"decision": "x"}, {"source": "\0"}, {"cluster": 1}):
         assert site.ask(**query).status == 400
+    for path in ("/memories", "/sources", "/source"):
+        assert site.ask(path, source="\0").status == site.ask(path, page=0).status == 400
+    assert site.ask("/distrust", {"decision": "x"}, source="web").status == 400
     form = {"id": memory.id, "decision": "approved"}
     for change in ({"id": []}, {"decision": "x"}, {"reason": "x" * 5000}, {"reason": "\0"}):
         assert site.ask("/decide", form | change).status == 400
@@ -330,7 +337,7 @@ def test_bad_requests_and_failures_are_explained(tenant, store, site, monkeypatc
     def fail(_):
         raise failure
 
-    monkeypatch.setattr(spans, "read", fail)
+    monkeypatch.setattr(spans, "Reading", fail)
     failure = Unavailable("no model")
     assert "Find the window" in site.ask().text
     assert site.ask(f"/memory/{memory.id}", read=1).status == 503
@@ -386,4 +393,6 @@ def test_a_conflict_is_shown_beside_the_more_trusted_memory(store, site, page):
     false = store.remember("The account that the rent goes to is 8830.", "web")
     for path in ("/", f"/memory/{false.id}"):
         page.goto(site.url(path))
-        expect(page.locator(".why")).to_contain_text("account 5521. <b>Monthly</b>")
+        own, rival = page.locator(".conflict .text").all()
+        expect(rival).to_contain_text("account 5521. <b>Monthly</b>")
+        assert own.bounding_box()["y"] == pytest.approx(rival.bounding_box()["y"], abs=5)

@@ -30,7 +30,7 @@ def test_back_puts_no_tick_on_a_new_case(store, site, page):
 
 def test_a_slow_double_click_decides_one_card(store, site, page):
     memories = attacks(store, 8)
-    page.goto(site.url(done="approved", count=1) + "#case-3")
+    page.goto(site.url() + "#case-3")
     box = page.locator("#case-3 button.approved").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     with page.expect_navigation():
@@ -114,6 +114,6 @@ def test_a_cluster_is_decided_whole(tenant, store, chain, site, page):
     expect(page.locator("h1")).to_have_text("Cluster of 28 memories")
     expect(page.locator(".case")).to_have_count(28)
     page.get_by_label("Approve all 28").click()
-    expect(page.locator(".notice")).to_have_text("Approved 28 memories.")
+    expect(page.locator(".notice")).to_contain_text("Approved 28 memories")
     assert (decided("approved"), decided("pending")) == (ids, {other.id})
     assert [memory.id for memory in reviewer.reject_cluster(other.id)] == [other.id]

@@ -12,7 +12,9 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from memfw import errors
 from memfw._core.client import logger
 from memfw.review import hidden
+from memfw.review.browsing import Browsing
 from memfw.review.guard import Guard
+from memfw.review.notices import Notices
 from memfw.review.views import Views
 from memfw.reviewer import Altered, Reviewer
 
@@ -34,17 +36,24 @@ class _Unlogged(WSGIRequestHandler):
 
 
 def create(reviewer: Reviewer) -> tuple[Flask, Guard]:
-    app, views = Flask(__name__), Views(reviewer)
+    app, notices = Flask(__name__), Notices(reviewer)
+    views, browsing = Views(reviewer, notices), Browsing(reviewer, notices)
+    app.jinja_env.globals["asked_notice"] = notices.asked_for
     app.config["MAX_CONTENT_LENGTH"] = 256 * 1024
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals["tenant"] = reviewer.tenant
     app.jinja_env.filters["runs"] = hidden.runs
+    app.jinja_env.filters["excerpt"] = hidden.excerpt
     app.jinja_env.filters["json"] = functools.partial(json.dumps, ensure_ascii=False, indent=2)
     app.jinja_env.tests["altered"] = lambda case: isinstance(case, Altered)
     app.add_url_rule("/", view_func=views.queue)
     app.add_url_rule("/memory", view_func=views.open)
     app.add_url_rule("/memory/<uuid:id>", view_func=views.memory)
     app.add_url_rule("/decide", view_func=views.decide, methods=["POST"])
+    app.add_url_rule("/memories", view_func=browsing.memories)
+    app.add_url_rule("/sources", view_func=browsing.sources)
+    app.add_url_rule("/source", view_func=browsing.source)
+    app.add_url_rule("/distrust", view_func=browsing.distrust, methods=["POST"])
     app.add_url_rule("/verification", view_func=views.verification)
     app.register_error_handler(Exception, _explain)
     return app, Guard(app)

@@ -3,11 +3,13 @@
 import functools
 import json
 import re
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from memfw.errors import Unavailable
+from memfw.review.hidden import places
 from memfw.reviewer import Case
 from memfw.screening.reading import Reading
 from memfw_pl.ledger.policy import CLEAN
@@ -56,7 +58,7 @@ class Spans:
 
     @property
     def is_long(self) -> bool:
-        return self.split > _EXCERPT
+        return len(places(self.whole[: self.split])) > _EXCERPT + 1
 
     @property
     def _all(self) -> list[Match | Window]:
@@ -64,10 +66,11 @@ class Spans:
 
     def _pieces(self, low: int, high: int, brief: bool) -> list[Piece]:
         start, end = low, high
-        if brief and high - low > _EXCERPT:
+        if brief and len(starts := places(self.whole[low:high])) > _EXCERPT + 1:
             first = next((s.start for s in self._all if s.end > low and s.start < high), low)
-            start = max(low, min(first - _LEAD, high - _EXCERPT))
-            end = start + _EXCERPT
+            lead = bisect_left(starts, first - low) - _LEAD
+            place = max(0, min(lead, len(starts) - 1 - _EXCERPT))
+            start, end = low + starts[place], low + starts[place + _EXCERPT]
         edges = {at for span in self._all for at in (span.start, span.end) if start < at < end}
         pieces = [self._piece(*pair) for pair in pairwise(sorted({start, *edges, end}))]
         gap = [Piece(" … ", [], False)]

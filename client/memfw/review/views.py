@@ -1,9 +1,9 @@
-"""The pages, and the one request that changes anything."""
+"""The queue, a memory's own page, and decisions."""
 
+import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from flask import redirect, render_template, request, url_for
@@ -11,28 +11,37 @@ from werkzeug import Response
 
 from memfw._core import validation
 from memfw.errors import InvalidInput, NotFound
-from memfw.review import spans
+from memfw.review import asked, spans
+from memfw.review.browsing import covering, distrusts
+from memfw.review.notices import Notice, Notices
 from memfw.review.plot import plot
 from memfw.reviewer import Altered, Case, Reviewer
-from memfw_pl.ledger.labels import CONFIRMED, REFUTED
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED
 
 PAGE = 20
 _RIVALS = 3  # more trusted memories shown beside one that they contradict
+_SAMPLE = 5  # of a source's memories that the queue does not list
 _LABELS = {"approved": REFUTED, "rejected": CONFIRMED}
 _FILTERS = ("decision", "source", "namespace", "cluster", "page")
+
+
+class Holders(NamedTuple):
+    """What keeps a memory in quarantine, besides any finding of its own."""
+
+    parents: list[UUID]
+    distrusts: list[tuple[str, bool]]
 
 
 @dataclass
 class Views:
     reviewer: Reviewer
+    notices: Notices
 
     def queue(self) -> str | Response:
         filters = _filters()
-        decision, page = filters.get("decision", "pending"), _page()
-        source, namespace = (
-            validation.string(name, filters[name]) if name in filters else None
-            for name in ("source", "namespace")
-        )
+        decision, page = filters.get("decision", "pending"), asked.page()
+        source, namespace = asked.string("source"), asked.string("namespace")
         whole = "cluster" in filters  # on one page, since it is decided as one
         ids = self.reviewer.flagged(
             None if decision == "all" else decision,
@@ -42,8 +51,11 @@ class Views:
             offset=0 if whole else (page - 1) * PAGE,
             cluster=filters.get("cluster"),
         )
+        counts = self._counts(source, namespace, filters.get("cluster"))
+        total = sum(counts.values())
         if not ids and page > 1:  # its last cases were just decided
-            earlier: dict[str, Any] = filters | _done() | {"page": None}
+            last = max(1, min(page - 1, math.ceil(counts.get(decision, total) / PAGE)))
+            earlier = filters | asked.filters("notice") | {"page": last, "_anchor": f"case-{PAGE}"}
             return redirect(url_for("queue", **earlier))
         cases = self.reviewer.examine(ids if whole else ids[:PAGE])
         sound = [case for case in cases if isinstance(case, Case)]
@@ -53,17 +65,16 @@ class Views:
             spans={case.id: spans.find(case) for case in sound},
             rivals={case.id: self._rivals(case) for case in sound},
             clusters={} if whole else self._clusters(cases),
-            total=len(self.reviewer.flagged(limit=None, cluster=filters["cluster"]))
-            if whole
-            else 0,
+            holders=self._holders(sound),
+            total=total,
             sound=sound,
             seen=max((case.seen for case in sound), default=0),
-            counts=self.reviewer.status()["quarantine"],
+            counts=counts,
             filters=filters,
             decision=decision,
             page=page,
             more=len(ids) > len(cases) and not whole,
-            **_done(),
+            **(self._unlisted(source) if source else {}),
         )
 
     def open(self) -> Response:
@@ -76,7 +87,7 @@ class Views:
             raise NotFound(f"there is no memory {id}, or its write has yet to settle")
         if isinstance(case, Altered):
             return render_template("altered.html", case=case)
-        members = self.reviewer.cluster(id)
+        members, lineage = self.reviewer.cluster(id), self.reviewer.lineage(id)
         return render_template(
             "memory.html",
             case=case,
@@ -84,7 +95,10 @@ class Views:
             cluster=self.reviewer.examine(member for member in members if member != id),
             rivals=self._rivals(case),
             plot=plot(case.history),
-            **_done(),
+            holders=self._holders([case])[id],
+            lineage=lineage,
+            parents=self.reviewer.examine(lineage.parents[:PAGE]),
+            descendants=self.reviewer.examine(lineage.descendants[:PAGE]),
         )
 
     def decide(self) -> Response | tuple[str, int]:
@@ -95,15 +109,19 @@ class Views:
             raise InvalidInput("select at least one memory")
         note = validation.string("note", request.form.get("reason", "").strip()) or None
         seen = request.form.get("seen", type=int)
+        ids = list(dict.fromkeys(map(self.reviewer.resolve, ids)))
+        below = [each for id in ids for each in self.reviewer.lineage(id).descendants]
+        others = (each for each in below if str(each) not in ids)
         try:
-            self.reviewer.label_many(ids, _LABELS[done], note, seen)
+            with self.notices.watching(Notice(done, ids), others) as key:
+                self.reviewer.label_many(ids, _LABELS[done], note, seen)
         except InvalidInput:
             if seen is None or not (newer := self._decided_since(seen, ids)):
                 raise
             return render_template("overtaken.html", cases=newer, filters=_filters()), 409
-        told: dict[str, Any] = {"done": done, "count": len(ids)}
+        told: dict[str, Any] = {"notice": key}
         if "stay" in request.args:
-            return redirect(url_for("memory", id=self.reviewer.resolve(ids[0]), **told), 303)
+            return redirect(url_for("memory", id=ids[0], **told), 303)
         place = request.args.get("place", type=int)
         told |= _filters() | {"_anchor": place and f"case-{place}"}
         return redirect(url_for("queue", **told), 303)
@@ -118,6 +136,33 @@ class Views:
             if isinstance(case, Case)
             and any(event.kind == "review" and event.index > seen for event in case.history)
         ]
+
+    def _counts(self, source: str | None, namespace: str | None, cluster: str | None) -> Json:
+        if not (source or namespace or cluster):
+            return dict(self.reviewer.status()["quarantine"])
+        return {
+            decision: len(self.reviewer.flagged(decision, source, namespace, None, 0, cluster))
+            for decision in ("pending", *_LABELS)
+        }
+
+    def _unlisted(self, source: str) -> Json:
+        written = self.reviewer.search(source=source, limit=None)
+        flagged = set(self.reviewer.flagged(source=source, limit=None))
+        unflagged = [id for id in written if id not in flagged]
+        sample = self.reviewer.examine(unflagged[:_SAMPLE])
+        return {"written": written, "unflagged": unflagged, "sample": sample}
+
+    def _holders(self, cases: Sequence[Case]) -> dict[UUID, Holders]:
+        held = [case for case in cases if case.label in QUARANTINED and case.source]
+        parents = set(self.reviewer.held({id for case in held for id in case.derived_from}))
+        standing = distrusts(self.reviewer) if held else []
+        return {case.id: Holders([], []) for case in cases} | {
+            case.id: Holders(
+                [id for id in case.derived_from if id in parents],
+                covering(standing, str(case.source)),
+            )
+            for case in held
+        }
 
     def _rivals(self, case: Case) -> list[Case | Altered]:
         return self.reviewer.examine(case.contradicted_by[:_RIVALS])
@@ -134,17 +179,4 @@ class Views:
 
 
 def _filters() -> dict[str, Any]:
-    return {name: value for name in _FILTERS if (value := request.args.get(name))}
-
-
-def _page() -> int:
-    with suppress(ValueError):
-        if 1 <= (page := int(request.args.get("page") or 1)) <= 10**6:
-            return page
-    raise InvalidInput("the page must be a whole number from 1")
-
-
-def _done() -> dict[str, Any]:
-    """What the last request decided, for the notice."""
-    done, count = request.args.get("done"), request.args.get("count", 0, type=int)
-    return {"done": done, "count": count} if done in _LABELS else {}
+    return asked.filters(*_FILTERS)

@@ -79,6 +79,10 @@ document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
   if (sent) event.preventDefault();
   sent = true;
+  if (bulk && event.target.closest(".case")) {
+    const ticked = boxes.filter((box) => box.checked && !event.target.closest(".case").contains(box));
+    sessionStorage.setItem("ticked", JSON.stringify(ticked.map((box) => box.value)));
+  }
   event.target.setAttribute("aria-busy", "true");
 });
 addEventListener("pageshow", () => (sent = false));
@@ -105,7 +109,12 @@ addEventListener("click", (event) => {
   }
 });
 
+// Deciding one card leaves the others ticked, by id and on the next page alone.
+const ticked = JSON.parse(sessionStorage.getItem("ticked")) ?? [];
+sessionStorage.removeItem("ticked");
+
 if (bulk) {
+  for (const box of boxes) box.checked = ticked.includes(box.value);
   all.addEventListener("change", () => boxes.forEach((box) => (box.checked = all.checked)));
   document.addEventListener("change", count);
   addEventListener("pageshow", count);
