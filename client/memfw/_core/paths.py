@@ -1,7 +1,7 @@
 """Where memfw keeps things on disk, and how it writes them."""
 
-import fcntl
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import platformdirs
+from filelock import FileLock
 
 
 def home() -> Path:
@@ -28,19 +29,32 @@ def private_folder(folder: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that only its owner can read. Once whole, it replaces `path` in one durable step."""
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-            try:
+    with (
+        _synced(path.parent),
+        tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file,
+    ):
+        try:
+            with file:  # Windows neither renames nor deletes an open file
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                Path(file.name).replace(path)
-            finally:
-                Path(file.name).unlink(missing_ok=True)
-        os.fsync(folder)
+            Path(file.name).replace(path)
+        finally:
+            Path(file.name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _synced(folder: Path) -> Iterator[None]:
+    """Make the changes to a folder's names durable. Windows cannot open a folder to do so."""
+    if sys.platform == "win32":
+        yield
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def write_private(path: Path, text: str) -> None:
@@ -52,9 +66,5 @@ def write_private(path: Path, text: str) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Exclude other processes and threads. The kernel frees the lock if its holder dies."""
-    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with FileLock(path, mode=0o600).acquire(poll_interval=0.005):
         yield
-    finally:
-        os.close(descriptor)

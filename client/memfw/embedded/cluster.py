@@ -19,7 +19,6 @@ import secrets
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -71,8 +70,6 @@ class Cluster:
     def __init__(
         self, folder: Path, *, prefix: Path | None = None, settings: Mapping[str, str] | None = None
     ) -> None:
-        if sys.platform != "linux":
-            raise Unavailable("the embedded server needs Linux; set MEMFW_DSN to use another")
         self.folder = folder.resolve()
         self.extension_folder = self.folder / "extension"
         self._data = self.folder / "data"

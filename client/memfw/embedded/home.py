@@ -1,7 +1,9 @@
 """The embedded store under MEMFW_HOME: its server and its tenants."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from psycopg.conninfo import make_conninfo
 from psycopg.errors import DeadlockDetected
@@ -10,9 +12,11 @@ from memfw._core import queries
 from memfw._core.database import Connection, open_connection, translated, value
 from memfw._core.paths import home
 from memfw._core.version import is_older
-from memfw.embedded.cluster import Cluster
 from memfw.errors import Unavailable
 from memfw_sql.build import extension_files
+
+if TYPE_CHECKING:
+    from memfw.embedded.cluster import Cluster
 
 DEFAULT_TENANT = "default"
 
@@ -23,7 +27,14 @@ class Home:
         self.tenants = self.folder / "tenants"
 
     @property
-    def cluster(self) -> Cluster:
+    def cluster(self) -> "Cluster":
+        if sys.platform != "linux":
+            raise Unavailable(
+                "the embedded server needs Linux: start another, as with `docker compose up`, "
+                "and set MEMFW_CREDENTIALS"
+            )
+        from memfw.embedded.cluster import Cluster  # it imports what Windows lacks
+
         return Cluster(self.folder / "server")
 
     def start(self) -> None:

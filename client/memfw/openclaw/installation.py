@@ -51,7 +51,9 @@ class Installation:
         plan = self._plan_code(record) if hook else {}
         if protocol:
             file = self.workspace / "SOUL.md"
-            plan[file], displaced = soul.add(_read(file), (_FILES / "protocol.md").read_text())
+            plan[file], displaced = soul.add(
+                _read(file), (_FILES / "protocol.md").read_text("utf-8")
+            )
             record.souls[str(file)] = displaced or record.souls.get(str(file))
         if not (plan := _changing(plan)):
             return {}
@@ -82,7 +84,7 @@ class Installation:
         plugin = self.state / "extensions" / config.PLUGIN
         hook = self.workspace / "hooks" / config.HOOK
         plan: Plan = {
-            folder / file.name: file.read_text()
+            folder / file.name: file.read_text("utf-8")
             for folder, shipped in ((plugin, "plugin"), (hook, "hook"))
             for file in sorted((_FILES / shipped).iterdir())
         }
@@ -127,7 +129,7 @@ def carry_out(plan: Plan) -> None:
         with paths.replacing(target) as new:
             new.write(text.encode(errors="surrogateescape"))
             if before:
-                os.fchmod(new.fileno(), before.st_mode)
+                Path(new.name).chmod(before.st_mode)
 
 
 def _command() -> dict[str, object]:
