@@ -31,6 +31,8 @@ def read(tmp_path):
         json.dumps(NOTES, indent=0),
         json.dumps(NOTES, indent=2),
         json.dumps(TEXTS, indent="\t"),
+        json.dumps({"results": NOTES}).replace("}, ", "},\n"),
+        json.dumps({"memories": NOTES}).replace("[", "[\n"),
         "\n\n".join(json.dumps(note, indent=2) for note in NOTES),
         f"{json.dumps(NOTES[0])}\n{json.dumps(NOTES[1], indent=2)}",
     ],

@@ -9,6 +9,7 @@ from memfw.importing import export, mem0
 from memfw.importing.rows import MAX_DOCUMENT, Dialect, Line, Lines, Refusal, Row, Rows
 
 _SPACE = re.compile(r"\s*")
+_OPENS_LIST = re.compile(r'\[|\{\s*"(results|memories)"\s*:\s*\[')
 
 
 def read(lines: Lines, dialect: Dialect) -> Rows:
@@ -37,7 +38,7 @@ def _values(lines: Lines, dialect: Dialect) -> Rows:
 
 def _continues(opening: str, following: Line | Refusal) -> bool:
     """Not if a row was cut short and the next one starts."""
-    return opening.startswith("[") or following[1][:1] not in ("", "{", "[")
+    return bool(_OPENS_LIST.match(opening)) or following[1][:1] not in ("", "{", "[")
 
 
 def _indented(lines: Lines, dialect: Dialect) -> Rows:
