@@ -11,6 +11,7 @@ from pathlib import Path
 
 import memfw_pl
 from memfw_pl.ledger import labels, policy, trust
+from memfw_pl.screen.defaults import EXPOSURE_DAYS
 from memfw_pl.search import wording
 from memfw_pl.search.calibration import CALIBRATION
 
@@ -68,6 +69,7 @@ def _macros() -> dict[str, str]:
         "call": _CALL.format(package_hash),
         "generic_plans": _SETTINGS.format("generic"),
         "custom_plans": _SETTINGS.format("custom"),
+        "exposure_days": str(EXPOSURE_DAYS),
         "trust_levels": _array(trust.LEVELS),
         "recallable_labels": _array(recallable),
         "compared": str(wording.READ),

@@ -53,7 +53,7 @@ class Owner(Client):
         self._order(self._chain(), "revoke", role=role, epoch=epoch)
 
     def configure(self, changes: Mapping[str, object]) -> None:
-        """Change the policy's `detection.sensitivity`, `trust`, `verified` or `baseline`."""
+        """Change `detection.sensitivity`, `trust`, `verified`, `baseline` or `exposure`."""
 
         def change(rules: Json) -> Json:
             chosen = settings.of_policy(rules)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import reduce
+from itertools import takewhile
 from uuid import UUID
 
-from memfw._core import queries, validation
+from memfw._core import exposure, queries, validation
 from memfw._core.client import Client, logger
 from memfw._core.database import translated
 from memfw._core.forecast import EFFECTS, Change, Forecast, Verified, effect_of
@@ -16,10 +18,14 @@ from memfw.results import Event, Memory
 from memfw.screening import risk
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Entry, Heads, instant
 from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, SCREENS, label_of
+from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import Distrusted
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.violation import Violation, require
+
+Memories = list[Memory]
 
 _PREFIX = re.compile("[0-9a-f-]{1,36}")
 _BATCH = 100
@@ -74,6 +80,17 @@ class Lineage:
 
     parents: list[UUID]
     descendants: list[UUID]
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A recall returned `memory`, from `namespace`, to `login`."""
+
+    time: datetime
+    login: str
+    namespace: str
+    trace: str | None
+    memory: UUID
 
 
 @dataclass(frozen=True)
@@ -206,6 +223,12 @@ class Reviewer(Client):
         """What a memory was made from, and all that was made from it, parents first."""
         memory = self.get(self.resolve(id))
         return Lineage([*memory.derived_from], self._reach([str(memory.id)]).derived)
+
+    def exposure(self, id: Id) -> list[Exposure]:
+        """The recorded recalls that returned a memory or a descendant of it, oldest first."""
+        exposure.flush_all()
+        rows = self._settled(queries.EXPOSURE, self.resolve(id), self.tenant)
+        return [Exposure(**row | {"time": row["time"].astimezone(UTC)}) for row in rows]
 
     def held(self, ids: Iterable[Id]) -> list[UUID]:
         """Those of these memories that are quarantined now."""
@@ -344,6 +367,39 @@ class Reviewer(Client):
             else:
                 cases.append(found)
         return cases
+
+    # Last, because its name would hide the builtin from any annotation below it.
+    def list(self, namespace: str = "", as_of: datetime | None = None) -> Memories:
+        """What was recallable at a time, or is now, each memory as its signed entries had it."""
+        given = validation.instant("as_of", as_of)
+        time, found = datetime.fromisoformat(given) if given else None, []
+        for page in self._written(None, validation.string("namespace", namespace)):
+            answer, tenant = self._ask(queries.DOSSIERS, page, self.tenant)
+            for record in answer["evidence"]["records"]:
+                try:
+                    then = _as_of(record, answer["about"][record["id"]]["entries"], tenant, time)
+                except Violation as fault:
+                    logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
+                else:
+                    found += [then] if then and then.namespace == namespace else []
+        return found
+
+
+def _as_of(
+    record: Json, signed: list[Json], tenant: Tenant, time: datetime | None
+) -> Memory | None:
+    """The memory as it stood then, if it was recallable."""
+    heads = records.check_evidence(record, tenant)
+    _, last = records.history(record["id"], signed, tenant)
+    require(last == heads, "broken_chain", "the history stops short of the memory's state")
+    if time:
+        entries = (Entry.parse(each["body"]) for each in signed)
+        earlier = takewhile(lambda entry: instant(entry.fields["time"]) <= time, entries)
+        heads, record = reduce(Heads.after, earlier, Heads()), record | {"outranked_by": None}
+    if status_of(heads) != "stored":
+        return None
+    memory = Memory.of(records.summary(record, heads), status="stored")
+    return None if memory.expires and memory.expires <= (time or datetime.now(UTC)) else memory
 
 
 def _pages(ids: Sequence[str]) -> Iterator[list[str]]:

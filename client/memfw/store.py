@@ -17,6 +17,7 @@ from memfw._core.client import Client, logger
 from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, embed_queries, require_signed
+from memfw._core.exposure import Recorder
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.transaction import OwnConnection, file_within
 from memfw._core.validation import Id
@@ -59,6 +60,7 @@ class Store(Client):
         self.embedder = embedder
         self._on_quarantine = on_quarantine
         self._keyring = Keyring(credentials)
+        self._recorder = Recorder(database, self.tenant)
 
     def remember(
         self,
@@ -107,13 +109,17 @@ class Store(Client):
         where: str | None = None,
         suspects: bool = True,
         min_relevance: float | None = None,
+        trace: str | None = None,
     ) -> Recall:
         """The `k` best memories, each verified here against the pinned root key.
 
         Several namespaces are ranked together, under one receipt.
+        `trace`, such as a request's id, is kept with the record of what was returned.
         """
         with translated():
             limits.check_recall(query, k, namespace, min_relevance)
+        if trace is not None:
+            validation.string("trace", trace)
         names = limits.namespaces_in(namespace)
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
@@ -136,6 +142,8 @@ class Store(Client):
         asked["suspects"] = bool(suspects)
         asked["min_relevance"] = round(1000 * (min_relevance or 0))
         signed = receipt.sign(self._keyring, tenant, asked, answer, leaves, withheld, now)
+        if hits and not answer["log"]["standby"]:
+            self._recorder.note([hit.id for hit in hits], trace)
         return Recall(hits, withheld, signed)
 
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:
@@ -235,6 +243,12 @@ class Store(Client):
         asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
         self._settle_backlog()
         return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
+
+    def close(self) -> None:
+        try:
+            self._recorder.close()
+        finally:
+            super().close()
 
     def _remember(self, writes: Writes, connection: OwnConnection | None = None) -> Memories:
         if connection is not None:

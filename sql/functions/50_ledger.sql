@@ -98,5 +98,6 @@ BEGIN
     DELETE FROM memfw.conflicts WHERE tenant = name AND memory = id;
     DELETE FROM memfw.conflicts WHERE tenant = name AND trusted = id;
     DELETE FROM memfw.uncompared WHERE tenant = name AND memory = id;
+    PERFORM memfw._erase_exposures(name, id);
     DELETE FROM memfw.requests WHERE tenant = name AND memory = _erase.id;
 END $$;

@@ -12,6 +12,7 @@ GRANT INSERT, UPDATE, DELETE ON memfw.uncompared TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.services TO memfw_definer;
 GRANT UPDATE (opening, index_version) ON memfw.contents TO memfw_definer;
 GRANT UPDATE (tenant) ON memfw.tenants TO memfw_definer;  -- only so that it can lock the row
+GRANT INSERT, DELETE, UPDATE (tenant) ON memfw.exposures TO memfw_definer;  -- UPDATE likewise
 GRANT USAGE ON SEQUENCE memfw.requests_number_seq TO memfw_definer;
 
 -- Each table with a tenant column is dumped, and shows a login the rows of its own tenants alone.

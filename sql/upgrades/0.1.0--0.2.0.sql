@@ -81,3 +81,16 @@ CREATE INDEX ON memfw.contents (tenant, expires) WHERE expires IS NOT NULL;
 -- An eraser's login files the orders of a key that may only erase.
 ALTER TABLE memfw.logins DROP CONSTRAINT logins_role_check,
     ADD CONSTRAINT logins_role_check CHECK (role IN ('app', 'housekeeper', 'reviewer', 'eraser'));
+
+-- A row for each memory that a recall returned, as the caller reported it. Unsigned: it decides nothing.
+CREATE TABLE memfw.exposures (
+    tenant text COLLATE "C",
+    memory uuid,
+    id     uuid DEFAULT gen_random_uuid(),
+    time   timestamptz NOT NULL,
+    login  text NOT NULL DEFAULT session_user,
+    trace  text,
+    PRIMARY KEY (tenant, memory, id)
+);
+CREATE INDEX ON memfw.exposures (tenant, time) WHERE time IS NOT NULL;
+ALTER TABLE memfw.exposures ALTER trace SET STATISTICS 0;

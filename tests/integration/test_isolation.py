@@ -250,6 +250,9 @@ def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, oth
     for each in (tenant, other):
         each.tamper("INSERT INTO memfw.notes VALUES (%s, 0, NULL, '', '')", each.name)
         each.tamper("INSERT INTO memfw.counted VALUES (%s, %s, %s)", each.name, *[uuid.uuid4()] * 2)
+        each.tamper(
+            "INSERT INTO memfw.exposures VALUES (%s, %s, DEFAULT, now())", each.name, uuid.uuid4()
+        )
         each.tamper("INSERT INTO memfw.imports VALUES (%s, gen_random_uuid())", each.name)
         each.tamper("INSERT INTO memfw.previews VALUES (%s, gen_random_uuid(), '{}')", each.name)
         each.tamper("INSERT INTO memfw.services VALUES (%s, 0, now())", each.name)

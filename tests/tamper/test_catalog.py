@@ -11,6 +11,7 @@ UNSETTLED = (
     "conflicts",
     "services",
     "uncompared",
+    "exposures",
 )
 
 # What no export holds, or holds only as an order or a summary. Any other change must show in one.

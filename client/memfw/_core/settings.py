@@ -9,6 +9,7 @@ from typing import Any
 from memfw._core.paths import home, write_private
 from memfw.errors import InvalidInput
 from memfw_pl.ledger import trust
+from memfw_pl.screen.defaults import EXPOSURE_DAYS
 from memfw_pl.screen.thresholds import thresholds
 
 Settings = dict[str, dict[str, Any]]
@@ -38,6 +39,7 @@ _DEFAULTS: Settings = {
     },
     "notifications": {"webhook": "", "minRiskLevel": "LOW"},
     "baseline": {"days": 7, "memories": 50},
+    "exposure": {"days": EXPOSURE_DAYS},
 }
 
 
@@ -75,7 +77,8 @@ def save(settings: Settings) -> None:
 
 def is_enforced(key: str) -> bool:
     """Whether the key is also part of a tenant's signed policy."""
-    return key == "detection.sensitivity" or key.startswith(("trust.", "verified.", "baseline."))
+    sections = "trust.", "verified.", "baseline.", "exposure."
+    return key == "detection.sensitivity" or key.startswith(sections)
 
 
 def of_policy(policy: dict[str, Any]) -> Settings:
@@ -84,6 +87,7 @@ def of_policy(policy: dict[str, Any]) -> Settings:
         "trust": dict(policy["sources"]),
         "verified": dict.fromkeys(trust.verified_tools(policy), True),
         "baseline": dict(policy["baseline"]),
+        "exposure": dict(policy.get("exposure", _DEFAULTS["exposure"])),
     }
 
 
@@ -94,6 +98,7 @@ def as_policy(settings: Settings, policy: dict[str, Any]) -> dict[str, Any]:
         "thresholds": thresholds(settings["detection"]["sensitivity"]),
         **trust_policy(settings),
         "baseline": policy["baseline"] | settings["baseline"],
+        "exposure": settings["exposure"],
     }
 
 
@@ -169,4 +174,5 @@ _READERS: dict[str, Callable[[str], object]] = {
     "notifications.minRiskLevel": _one_of(*RISKS),
     "baseline.days": _count,
     "baseline.memories": _count,
+    "exposure.days": _count,
 }

@@ -96,11 +96,11 @@ def write(given: object) -> Json:
     row = _WRITE | dict(given)
     try:
         row |= {
-            "at": _instant("at", row["at"]),
+            "at": instant("at", row["at"]),
             "metadata": _metadata(row["metadata"]),
             "derived_from": _parents(row["derived_from"]),
         }
-        if expires := _instant("expires", row.pop("expires")):
+        if expires := instant("expires", row.pop("expires")):
             row["expires"] = expires  # as in the signed content, which has the key only then
         limits.check_write(row)
     except limits.Invalid as invalid:
@@ -118,7 +118,7 @@ def writes(rows: Iterable[object]) -> list[Json]:
     return checked
 
 
-def _instant(name: str, at: object) -> str | None:
+def instant(name: str, at: object) -> str | None:
     if at is None:
         return None
     if not isinstance(at, datetime):

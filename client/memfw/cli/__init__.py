@@ -20,7 +20,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "scan": ("scan",),
         "status": ("status",),
         "reviewer": ("quarantine", "label", "distrust", "audit", "baseline"),
-        "incident": ("lineage",),
+        "incident": ("lineage", "exposure"),
         "rescreen": ("rescreen",),
         "review": ("review",),
     },

@@ -7,7 +7,7 @@ from uuid import UUID
 import click
 
 from memfw.cli import options
-from memfw.cli.output import emit, table
+from memfw.cli.output import emit, plain, table
 from memfw.connecting import connect_reviewer
 from memfw.reviewer import Altered, Case, Reviewer
 
@@ -29,6 +29,24 @@ def lineage(id: str, tenant: str | None, as_json: bool) -> None:
             click.echo(f"{name.capitalize()}: {len(ids):,}")
             if ids:
                 table(("ID", "Source", "Status", "Content"), map(_row, reviewer.examine(ids)))
+
+
+@click.command()
+@click.argument("id")
+@options.tenant
+@options.as_json
+def exposure(id: str, tenant: str | None, as_json: bool) -> None:
+    """List the recorded recalls that returned a memory or its descendants, oldest first."""
+    with connect_reviewer(tenant=tenant) as reviewer:
+        found = reviewer.exposure(id)
+    if as_json:
+        emit(found)
+        return
+    for each in found:
+        who = f"login {each.login}, namespace '{each.namespace}', trace {each.trace or '-'}"
+        click.echo(f"{each.time:%Y-%m-%d %H:%M:%S}Z  {each.memory}  {plain(who)}")
+    if not found:
+        click.echo("No recall of it is on record.")
 
 
 def _row(found: Case | Altered) -> tuple[object, ...]:

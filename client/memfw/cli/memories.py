@@ -58,6 +58,7 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
     "--suspects/--no-suspects", default=True, help="Rank suspects lower, or withhold them."
 )
 @click.option("--min-relevance", type=float, help="From 0 to 1. Unrelated memories are under 0.5.")
+@click.option("--trace", help="A request's id, say, for `memfw exposure` to show.")
 @click.option("--prompt", is_flag=True, help="Print the hits for a model to read.")
 @click.option("--receipt", type=options.NEW_FILE, help="Save the signed receipt here.")
 @options.tenant
@@ -131,12 +132,25 @@ def get(id: str, tenant: str | None, as_json: bool) -> None:
 @options.where
 @click.option("--after", metavar="ID", help="Start after this memory.")
 @click.option("--limit", "-l", type=int, help="At most this many.")
+@click.option(
+    "--as-of",
+    type=datetime.fromisoformat,
+    metavar="TIME",
+    help="As it was then (ISO, UTC by default). For reviewers.",
+)
 @options.tenant
 @options.as_json
-def list_memories(tenant: str | None, as_json: bool, **more: Any) -> None:
+def list_memories(as_of: datetime | None, tenant: str | None, as_json: bool, **more: Any) -> None:
     """List recallable memories, oldest first."""
-    with memfw.connect(tenant=tenant) as store:
-        memories = store.list(**more)
+    if as_of:
+        namespace = more.pop("namespace")
+        for name in (n for n, given in more.items() if given is not None and given is not False):
+            raise click.UsageError(f"--as-of lists one whole namespace, so it takes no --{name}")
+        with connect_reviewer(tenant=tenant) as reviewer:
+            memories = reviewer.list(namespace, as_of)
+    else:
+        with memfw.connect(tenant=tenant) as store:
+            memories = store.list(**more)
     if as_json:
         emit(memories)
         return

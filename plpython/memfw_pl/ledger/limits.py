@@ -16,6 +16,7 @@ MAX_BYTES = {
     "namespace": 512,
     "session": 512,
     "once": 512,
+    "trace": 512,
 }
 MAX_METADATA_DEPTH = 16
 MAX_PARENTS = 256

@@ -6,6 +6,8 @@ from memfw_pl.ledger import trust
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.screen.thresholds import thresholds
 
+EXPOSURE_DAYS = 90  # also what a policy without `exposure` means
+
 
 def default_policy(embedder: Json, judges: Sequence[str] = ()) -> Json:
     return {
