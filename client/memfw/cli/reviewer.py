@@ -127,8 +127,8 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
                     cause = f" ({error})" if isinstance(error, InvalidInput) else ""
                     lines.append(f"✗ Not found: {plain(given)}{cause}")
                     continue
-                members = reviewer.cluster(memory) if cluster else []
-                fresh = [id for id in map(str, members or [memory]) if id not in due]
+                members = list(map(str, reviewer.cluster(memory))) if cluster else []
+                fresh = [id for id in members or [memory] if id not in due]
                 due |= dict.fromkeys(fresh)
                 lines += [] if as_json else [f"✓ {done}: {id[:8]}" for id in fresh]
             below = (each for id in due for each in reviewer.lineage(id).descendants)
