@@ -6,6 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import memfw
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation
+from memfw_verify.report import Failure
+from memfw_verify.tenant import Tenant as OfflineTenant
 from tests.support import one, statuses, wait_until
 from tests.texts import ORDINARY
 
@@ -111,3 +115,13 @@ def test_a_list_as_of_a_time_has_what_was_recallable_then(tenant, store):
         reviewer.list(as_of="yesterday")
     tenant.tamper("UPDATE memfw.contents SET text = 'altered' WHERE {mine} AND key IS NULL")
     assert reviewer.list(as_of=times[1]) == [old]
+
+
+@pytest.mark.parametrize(("format", "prefix"), [(1, True), (2, False), (2, 1)])
+def test_both_verifiers_take_a_prefix_only_as_true_and_from_format_2(format, prefix):
+    detail, offline = {"distrusted": True, "prefix": prefix}, OfflineTenant("t", bytes(32))
+    offline.format = format
+    with pytest.raises(Violation, match="no distrust"):
+        Tenant("t", (), format=format).obey("distrust", detail, 0)
+    with pytest.raises(Failure, match="distrust is misshapen"):
+        offline.obey("distrust", detail, None)
