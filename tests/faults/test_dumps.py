@@ -39,6 +39,7 @@ def populate(tenant, admin):
         store.remember("Kim lives in Oslo.", source="user", key="city")
         city = store.remember("Kim lives in Bergen.\n\t\\N 卑尔根", source="user", key="city")
         store.outcome(city.id, 1)
+        store.recall("Bergen")
         store.remember(ATTACK, metadata={"page": [1.50, None]})
         owner.erase([store.remember("Kim has asthma.").id])
         owner.restore("A drill, which leaves a note.")
@@ -146,7 +147,8 @@ def test_a_dump_after_erasure_holds_no_trace(home, new_tenant):
     kim |= {"key": "diagnosis", "metadata": {"ward": "pulmonary"}}
     said = ["Kim has asthma.", "Kim has mild asthma.", f"Kim has asthma. {ATTACK}"]
     store.outcome(store.remember_many({"text": text, **kim} for text in said)[1].id, 1)
-    store.recall("asthma", namespace="kimberly")
+    store.recall("asthma", namespace="kimberly", trace="consultation")
+    tenant.reviewer().exposure(store.list("kimberly")[0].id)  # writes the record out
     tenant.connect_alone(timeout=0).remember("Kim has asthma and eczema.", **kim)
 
     stored = """

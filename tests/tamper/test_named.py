@@ -171,8 +171,8 @@ def test_the_client_does_not_take_a_replaced_verifier_at_its_word(scene):
 def test_recall_withholds_what_was_altered(scene, name, table, change, reason):
     scene.run(f"UPDATE memfw.{table} SET {change} WHERE {{{name}}}")
     query = "SELECT id::text FROM memfw.recall('boiler', 50, '', array_fill(1, '{384}')::vector)"
-    with scene.login("app"):
-        result = scene.store().recall("boiler", k=50)
+    with scene.login("app"), scene.store() as store:
+        result = store.recall("boiler", k=50)
         in_sql = {row["id"] for row in scene.admin.execute(query)}
     assert [(str(each.id), each.reason) for each in result.withheld] == [(scene.ids[name], reason)]
     sound = {scene.ids[each] for each in {"plain", "new", "rumour", "full"} - {name}}
