@@ -1,5 +1,7 @@
 """An incident on the review page, from a hostile source to its undoing."""
 
+from datetime import UTC, datetime
+
 import pytest
 from playwright.sync_api import expect
 
@@ -56,6 +58,8 @@ def test_sources_are_counted_and_every_memory_is_searched(tenant, written, site,
 def test_a_hostile_site_is_held_whole_and_let_go(store, written, site, page):
     fact, other, _, child = written
     fact_id, child_id = short([fact, child])
+    store.recall("Plan around the depot", k=1, trace="<b>ticket 7</b>")
+    before = datetime.now(UTC).replace(tzinfo=None)
     page.goto(site.url(source=f"{SITE}A"))
     assert rows(page) == [fact_id]
     follow(page, page.get_by_text("See all that it wrote"))
@@ -72,6 +76,10 @@ def test_a_hostile_site_is_held_whole_and_let_go(store, written, site, page):
     expect(page.locator(".why")).to_contain_text(f"its quarantined parent {fact_id}")
     follow(page, page.locator("#lineage").get_by_text(fact_id))
     assert rows(page) == [child_id]
+    expect(page.get_by_role("region", name="Exposure")).to_contain_text("<b>ticket 7</b>")
+    assert "3 memories in recall" in site.ask("/memories", as_of=before).text
+    assert "0 memories in recall" in site.ask("/memories", as_of=datetime.now(UTC)).text
+    assert site.ask("/memories", as_of="last week").status == 400
     follow(page, page.locator(".why").get_by_role("link", name=SITE))
     follow(page, page.get_by_text("Undo the distrust"))
     expect(page.locator(".notice")).to_contain_text("Released 3 memories")

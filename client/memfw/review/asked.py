@@ -32,6 +32,6 @@ def time(name: str) -> datetime | None:
         return None
     try:
         found = datetime.fromisoformat(given)
-    except ValueError:
+        return found.replace(tzinfo=found.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise InvalidInput(f"{given!r:.40} is no time such as 2026-03-01 14:30") from None
-    return found if found.tzinfo else found.replace(tzinfo=UTC)

@@ -35,7 +35,8 @@ def runs(text: str) -> Iterator[Run]:
 
 def places(text: str) -> list[int]:
     """Where each character starts, and the last ends. Blanks or codes in a row count as one."""
-    found, at = [], 0
+    found: list[int] = []
+    at = 0
     for kind, group in groupby(text.replace("\r\n", " \n"), _kind_or_blank):
         length = len(list(group))
         found += [at] if kind in ("blank", "codes") else range(at, at + length)

@@ -55,8 +55,8 @@ class Views:
         total = sum(counts.values())
         if not ids and page > 1:  # its last cases were just decided
             last = max(1, min(page - 1, math.ceil(counts.get(decision, total) / PAGE)))
-            earlier = filters | asked.filters("notice") | {"page": last, "_anchor": f"case-{PAGE}"}
-            return redirect(url_for("queue", **earlier))
+            earlier: dict[str, Any] = filters | asked.filters("notice") | {"page": last}
+            return redirect(url_for("queue", _anchor=f"case-{PAGE}", **earlier))
         cases = self.reviewer.examine(ids if whole else ids[:PAGE])
         sound = [case for case in cases if isinstance(case, Case)]
         return render_template(
@@ -97,6 +97,7 @@ class Views:
             plot=plot(case.history),
             holders=self._holders([case])[id],
             lineage=lineage,
+            exposure=self.reviewer.exposure(id)[::-1],
             parents=self.reviewer.examine(lineage.parents[:PAGE]),
             descendants=self.reviewer.examine(lineage.descendants[:PAGE]),
         )
