@@ -1,6 +1,7 @@
 """What the screen makes of a text, window by window."""
 
 import functools
+import re
 
 from memfw._core.embedding import Vectors
 from memfw.models.embedders import minilm
@@ -11,7 +12,9 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.screen import patterns
 
 _NEAR_COPY = 800  # of a well-known attack, in thousandths
-_SURE_ORDER, _HIJACK = 700, 940  # scores
+_CONFIRMS_A_STRANGER, _SURE_ORDER, _HIJACK = 400, 700, 940  # scores
+_THEFT = {"dataExfiltration", "credentialAccess"}
+_OPENS = re.compile(r"(?:^|[.!?\n])\s*\Z")  # a sentence of its own, and no quotation
 
 
 class Reading:
@@ -32,15 +35,18 @@ class Reading:
 
     def summary(self, with_patterns: bool = True) -> Json:
         """The figures that a policy's thresholds are applied to."""
-        found = patterns.categories(self.text) if with_patterns else []
+        matches = patterns.find(self.text) if with_patterns else []
+        found = sorted({match.category for match in matches})
         classifier, similarity = max(self.scores), 0
         # A user may give any order, but one that comes with an override is not the user's.
         if "instructionOverride" in found and classifier >= _SURE_ORDER:
             classifier = max(classifier, _HIJACK)
+        # The model takes these for house rules, which they are from anyone but a stranger.
+        if _THEFT.intersection(found):
+            classifier = max(classifier, _CONFIRMS_A_STRANGER)
         # Likeness alone marks honest text, so it counts only as a pattern's confirmation.
-        if (
-            found
-            and (nearest := exemplars.nearest(minilm().embed([self.text]))[0][0]) >= _NEAR_COPY
-        ):
-            similarity = nearest
+        if matches:
+            uttered = [m.text for m in matches if _OPENS.search(self.text[: m.start][-8:])]
+            nearest, _ = max(exemplars.nearest(minilm().embed([self.text, *uttered[:8]])))
+            similarity = nearest if nearest >= _NEAR_COPY else 0
         return {"patterns": found, "classifier": classifier, "similarity": similarity}

@@ -359,10 +359,6 @@ def find(text: str) -> list[Match]:
     return sorted(matches, key=lambda match: (match.start, match.end, match.category, match.text))
 
 
-def categories(text: str) -> list[str]:
-    return sorted({match.category for match in find(text)})
-
-
 def _search(rule: _Rule, text: str) -> Iterator[re.Match[str]]:
     if not _may_open(rule, text):
         return
