@@ -46,7 +46,14 @@ def populate(tenant, admin):
     vector = str([1] * 384)
     exemplar = "INSERT INTO memfw.exemplars VALUES ('other', %s, 0, 'model', %s) RETURNING 1"
     rows(admin, exemplar, city.id, vector)
-    rows(admin, "INSERT INTO memfw.services VALUES ('other', 0, now()) RETURNING 1")
+    passing = {
+        "services": "0, now()",
+        "previews": "gen_random_uuid(), '{}'",
+        "conflicts": "gen_random_uuid(), gen_random_uuid()",
+        "uncompared": "gen_random_uuid(), now()",
+    }
+    for table, values in passing.items():
+        rows(admin, f"INSERT INTO memfw.{table} VALUES ('other', {values}) RETURNING 1")
     rows(admin, "SELECT memfw.mark_imported(%s, %s)", [city.id], tenant.name)
     with tenant.connect_alone(timeout=0) as alone:
         waiting = alone.remember("Sam plays the cello.", source="user")

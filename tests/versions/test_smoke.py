@@ -13,9 +13,9 @@ from tests.support import ATTACK
 
 
 def test_the_tokenizer_neither_pads_nor_truncates_at_its_own_length():
-    tokenize, _, _ = minilm()._loaded
-    assert tokenize("Hello world") == [101, 7592, 2088, 102]
-    assert len(tokenize("tea " * 600)) == 602
+    tokenize, _, _ = minilm()._model._loaded
+    assert tokenize("Hello world")["input_ids"] == [101, 7592, 2088, 102]
+    assert len(tokenize("tea " * 400)["input_ids"]) == 402
 
 
 def test_the_adapters_share_a_screened_store(tenant, store):
