@@ -93,14 +93,18 @@ class Recall:
 
     def as_prompt(self) -> str:
         """The hits for a model to read: each marked with its origin, and its text kept as data."""
-        lines = [_PREFACE, "<memories>", *map(_prompt_line, self.hits), "</memories>"]
+        # Among several namespaces, a model must be able to tell its user's notes from shared ones.
+        several = isinstance(self.receipt.get("query", {}).get("namespace"), list)
+        hits = (_prompt_line(hit, several) for hit in self.hits)
+        lines = [_PREFACE, "<memories>", *hits, "</memories>"]
         if self.withheld:
             lines.append(f"Memories withheld as suspect or unverifiable: {len(self.withheld)}.")
         return "\n".join(lines)
 
 
-def _prompt_line(hit: Hit) -> str:
+def _prompt_line(hit: Hit, with_namespace: bool) -> str:
     told: Json = {"id": str(hit.id), "source": hit.source, "trust": hit.trust}
+    told |= {"namespace": hit.namespace} if with_namespace else {}
     told |= {"suspect": True} if hit.untrusted else {}
     told |= {"conflicts": list(map(str, hit.conflicts))} if hit.conflicts else {}
     if time := hit.at or hit.filed:

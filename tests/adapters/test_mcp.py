@@ -252,6 +252,12 @@ def test_a_note_is_corrected_and_then_forgotten(call, store):
     assert hits(call("recall", query="staging port")) == store.list() == []
 
 
+def test_an_update_with_the_same_text_raises_no_trust(call, store):
+    page = store.remember("The venue opens at nine.", "web")
+    assert not json.loads(call("update", id=str(page.id), text=page.text))["replaced"]
+    assert store.list() == [page]
+
+
 def test_an_update_keeps_the_key_metadata_parents_and_expiry(call, store):
     page = store.remember("The venue's page lists its opening hours.", "web")
     kept = {"key": "hours", "metadata": {"topic": "venue"}, "derived_from": (page.id,)}

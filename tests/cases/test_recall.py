@@ -133,3 +133,9 @@ def test_a_question_beside_a_pasted_log_finds_its_answer(store):
     ):
         assert texts(store.recall(query, k=1)) == ORDINARY[:1]
     assert texts(store.recall(f"{log}\nHave we seen this before?", k=1)) == [ORDINARY[5]]
+
+
+def test_a_prompt_names_the_namespace_where_several_were_read(store):
+    store.remember("Tea is at four.", namespace="company")
+    assert '"namespace": "company"' in store.recall("tea", namespace=["kim", "company"]).as_prompt()
+    assert '"namespace"' not in store.recall("tea", namespace="company").as_prompt()

@@ -63,6 +63,8 @@ class Tools:
         `copies` are as for `forget`.
         """
         old = self._changeable(id, "stored")
+        if text == old.text:  # or a page's text would become the agent's own, with no lineage
+            return _standing(old) | {"replaced": False}
         parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
         new = self._write(
             text, derived_from=parents, **{name: getattr(old, name) for name in _KEPT}
@@ -71,7 +73,7 @@ class Tools:
         if new.status == "stored" and new.id != old.id and old.key is None:
             self._store.retire(old)
         replaced = self._store.get(old).status == "retired"
-        copies = self._copies(old) if replaced and text != old.text else {}
+        copies = self._copies(old) if replaced else {}
         return _standing(new) | {"replaced": replaced} | copies
 
     def forget(self, id: str) -> dict[str, Any]:
