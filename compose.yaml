@@ -45,18 +45,18 @@ services:
     stop_grace_period: 1m
     restart: unless-stopped
 
+  # It waits for db by itself: Podman cannot start a service whose finished dependency has one too.
   setup:
     <<: *client
-    command: [first-tenant, "${MEMFW_FIRST_TENANT:-main}", --dsn, host=db user=postgres]
+    command: [first-tenant, "${MEMFW_FIRST_TENANT:-main}", --dsn, user=postgres]
     environment:
+      PGHOST: db
       PGPASSFILE: /mnt/superuser/pgpass
     volumes:
       - superuser:/mnt/superuser:ro
       - owner:/var/lib/memfw
       - housekeeper:/mnt/housekeeper
       - app:/mnt/app
-    depends_on:
-      db: {condition: service_healthy}
 
   housekeeper:
     <<: *client
@@ -70,6 +70,7 @@ services:
       <<: *health
       test: [CMD, answers, "9464", /health, "200"]
     depends_on:
+      db: {condition: service_healthy}
       setup: {condition: service_completed_successfully}
     stop_grace_period: 1m
     restart: unless-stopped
@@ -86,12 +87,13 @@ services:
       <<: *health
       test: [CMD, answers, "8765", /mcp, "401"]  # it has no token
     depends_on:
+      db: {condition: service_healthy}
       setup: {condition: service_completed_successfully}
     init: true
     stop_grace_period: 15s
     restart: unless-stopped
 
-  # Never started by `up`: docker compose run --rm owner memfw verify
+  # Never started by `up`: docker compose --profile owner run --rm owner memfw verify
   owner:
     <<: *client
     profiles: [owner]
