@@ -52,7 +52,7 @@ class Ingest:
             return reading
 
         rows = [{"text": text, "namespace": NAMESPACE} for text in texts]
-        with patch("memfw.housekeeper.scoring.read", timed):
+        with patch("memfw.housekeeper.scoring.Reading", timed):
             self.ours.append(report.ms(store.remember_many, rows) / len(texts))
         self.screening.append(spent / len(texts))
         keyed = {f"{len(self.ours)}-{place}": text for place, text in enumerate(texts)}

@@ -10,6 +10,7 @@ from memfw._core.invisible import is_hidden
 from memfw_pl.ledger.audit import Problem
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import instant
+from memfw_pl.ledger.limits import namespaces_in
 from memfw_pl.ledger.policy import SUSPECT
 
 _PREFACE = (
@@ -94,7 +95,7 @@ class Recall:
     def as_prompt(self) -> str:
         """The hits for a model to read: each marked with its origin, and its text kept as data."""
         # Among several namespaces, a model must be able to tell its user's notes from shared ones.
-        several = isinstance(self.receipt.get("query", {}).get("namespace"), list)
+        several = len(namespaces_in(self.receipt.get("query", {}).get("namespace", ""))) > 1
         hits = (_prompt_line(hit, several) for hit in self.hits)
         lines = [_PREFACE, "<memories>", *hits, "</memories>"]
         if self.withheld:

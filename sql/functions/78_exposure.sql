@@ -37,7 +37,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw.exposure(id uuid, tenant text DEFAULT NULL)
-RETURNS TABLE ("time" timestamptz, login text, namespace text, trace text, memory uuid) STABLE LANGUAGE plpgsql
+RETURNS TABLE (recalled timestamptz, login text, namespace text, trace text, memory uuid) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{reviewer}');

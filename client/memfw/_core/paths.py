@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO
 
 import platformdirs
-from filelock import FileLock
 
 
 def home() -> Path:
@@ -66,5 +65,7 @@ def write_private(path: Path, text: str) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Exclude other processes and threads. The kernel frees the lock if its holder dies."""
+    from filelock import FileLock  # slow to import, and `scan --quick` needs none
+
     with FileLock(path, mode=0o600).acquire(poll_interval=0.005):
         yield
