@@ -1,6 +1,8 @@
 """After one poisoned page: what it touched, and how to hold it."""
 
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,6 +16,12 @@ from tests.support import one, statuses, wait_until
 from tests.texts import ORDINARY
 
 STORED, HELD = "stored", "quarantined"
+FORKED_RECALL = """
+import multiprocessing, sys, memfw
+def work():
+    memfw.connect(credentials=sys.argv[1]).recall("tea", trace="worker")
+multiprocessing.get_context("fork").Process(target=work).start()
+"""
 
 
 def test_a_responder_traces_a_page_and_holds_its_whole_site(tenant, store):
@@ -92,6 +100,12 @@ def test_exposure_has_the_recalls_of_a_memory_and_its_descendants(tenant, store)
     owner.configure({"exposure.days": 0})
     store.recall("tea", namespace="kim")
     assert (reviewer.exposure(page.id), kept()) == ([], 0)
+
+
+def test_a_forked_worker_that_never_closes_its_store_reports_its_recall(tenant, store):
+    page = store.remember(ORDINARY[0], "web:evil.example")
+    subprocess.run([sys.executable, "-c", FORKED_RECALL, tenant.folder / "app.json"], check=True)
+    assert [each.trace for each in tenant.reviewer().exposure(page.id)] == ["worker"]
 
 
 def test_a_list_as_of_a_time_has_what_was_recallable_then(tenant, store):

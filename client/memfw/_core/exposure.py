@@ -39,9 +39,12 @@ class Recorder:
         self._waiting.append((datetime.now(UTC), trace, ids))
         if not self._scheduled:
             self._scheduled = True
-            timer = threading.Timer(_DELAY, self.flush)
-            timer.daemon = True
-            timer.start()
+            threading.Thread(target=self._flush_soon, daemon=False).start()
+
+    def _flush_soon(self) -> None:
+        # A multiprocessing worker skips atexit, but waits for its threads once its main one ends.
+        threading.main_thread().join(_DELAY)
+        self.flush()
 
     def flush(self) -> None:
         if os.getpid() != self._process:  # a fork's copy, which the parent will write
