@@ -16,6 +16,7 @@ from tests.verifier.builder import (
     every_kind,
     memory_id,
     public,
+    scattered_id,
 )
 
 FOLDER = Path(__file__).parent
@@ -337,6 +338,50 @@ def receipt_overstates_a_weight():
     ledger = small()
     receipt = ledger.receipt([ledger.hit(MEMORY) | {"weight": 3000}])
     return vector(ledger.export(), "receipt_mismatch", memory=MEMORY, receipt=receipt)
+
+
+def recalled():
+    """A map of 17 memories at size 37, and hits reweighted, untouched and written since."""
+    ledger = Ledger()
+    ids = [ledger.remember(memory=scattered_id(number)) for number in range(17)]
+    ledger.outcome(ids[0], 1, 1165)
+    hits = [ledger.hit(memory) for memory in (*ids[:2], ledger.remember())]
+    return ledger, hits, ledger.proof(hits, 37)
+
+
+@case
+def valid_proof():
+    ledger, hits, proof = recalled()
+    return vector(ledger.export(), None, receipt=ledger.receipt(hits, proof=proof))
+
+
+@case
+def valid_receipt_before_the_head_map():
+    ledger = small()
+    receipt = ledger.receipt([ledger.hit(MEMORY)], v=2, proof=None)
+    return vector(mixed().export(), None, receipt=receipt)
+
+
+@case
+def receipt_proof_missing():
+    ledger = mixed()
+    return vector(ledger.export(), "bad_proof", receipt=ledger.receipt([], proof=None))
+
+
+@case
+def receipt_proof_of_another_map():
+    ledger = mixed()
+    receipt = ledger.receipt([], proof=ledger.proof([], root=ZEROS))
+    return vector(ledger.export(), "bad_proof", receipt=receipt)
+
+
+@case
+def receipt_proof_without_the_latest_entry():
+    ledger = Ledger()
+    ledger.outcome(ledger.remember(), 1, 1165)
+    hits = [ledger.hit(MEMORY)]
+    receipt = ledger.receipt(hits, proof=ledger.proof(hits, 5) | {"entries": []})
+    return vector(ledger.export(), "bad_proof", memory=MEMORY, receipt=receipt)
 
 
 def expiring(after, format=2):

@@ -61,6 +61,18 @@ def tree_root(leaves):
     return sha256(b"\1" + tree_root(leaves[:split]) + tree_root(leaves[split:])).digest()
 
 
+def map_nodes(items, prefix=""):
+    """The head map's nodes, by prefix. `items` are in hex."""
+    items = sorted(item for item in items if item.startswith(prefix))
+    if len(items) <= 16:
+        return {prefix: b"\2" + bytes.fromhex("".join(items))}
+    nodes, node = {}, b"\3"
+    for digit in "0123456789abcdef":
+        nodes |= map_nodes(items, prefix + digit)
+        node += sha256(nodes[prefix + digit]).digest()
+    return nodes | {prefix: node}
+
+
 def cosignatures(count, size=72, name="witness.example/w"):
     """A checkpoint's signature lines, by keys that no verifier knows."""
     stamps = (number.to_bytes(4) + bytes(size) for number in range(count))
@@ -69,6 +81,11 @@ def cosignatures(count, size=72, name="witness.example/w"):
 
 def memory_id(number):
     return str(UUID(int=0xABC << 64 | number))
+
+
+def scattered_id(number):
+    """Unlike `memory_id`, these differ from their first digits on."""
+    return str(UUID(bytes=sha256(b"%d" % number).digest()[:16]))
 
 
 def encode(lines):
@@ -290,9 +307,47 @@ class Ledger:
         stated = {"commitment": state["content"], "weight": state["weight"]}
         return {"id": memory, "label": labels.get("label"), **stated, **heads}
 
+    def proof(self, hits, size=None, signer=None, **stated):
+        """From a checkpoint at `size`. `stated` overrides the map's `root` or `order`."""
+        size, signer = size or len(self.bodies), signer or self.signer
+        entries, ids = [json.loads(body) for body in self.bodies], {hit["id"] for hit in hits}
+        heads = {
+            (entry["chain"], entry["memory"]): sha256(b"\0" + body).hexdigest()
+            for entry, body in zip(entries[:size], self.bodies, strict=False)
+        }
+        nodes = map_nodes(
+            UUID(memory).hex + head + heads.get(("epistemic", memory), ZEROS)
+            for (chain, memory), head in heads.items()
+            if chain == "provenance"
+        )
+        stated = {"root": sha256(nodes[""]).hexdigest(), "order": heads["tenant", None]} | stated
+        checkpoint = self.checkpoint(size, signer)
+        text = checkpoint[: checkpoint.index("\n\n") + 1].encode()
+        signature = sign(
+            signer, tag("heads") + text + bytes.fromhex(stated["root"] + stated["order"])
+        )
+        return {
+            "checkpoint": checkpoint,
+            "map": stated | {"signature": signature},
+            "nodes": [
+                b64encode(node).decode()
+                for prefix, node in nodes.items()
+                if any(UUID(memory).hex.startswith(prefix) for memory in ids)
+            ],
+            "entries": [
+                self.signed(each["index"]) for each in entries[size:] if each["memory"] in ids
+            ],
+        }
+
+    def signed(self, index):
+        return {name: self.entries[index][name] for name in ("body", "signature")}
+
     def receipt(self, hits, signer="receipt", **fields):
+        """With a proof from the newest checkpoint if `v` is 2, as it is in format 2."""
+        if fields.get("v", self.format) == 2 and "proof" not in fields:
+            fields["proof"] = self.proof(hits)
         receipt = {
-            "v": 1,
+            "v": self.format,
             "tenant": self.tenant,
             "time": 1_770_000_000_000_000,
             "epoch": 1,

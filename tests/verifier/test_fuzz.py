@@ -18,7 +18,9 @@ from tests.verifier.builder import check, encode, every_kind, memory_id, public,
 LEDGER = every_kind()
 LINES = LEDGER.export()
 CHECKPOINT = LEDGER.checkpoint()
-RECEIPT = LEDGER.receipt([LEDGER.hit(memory_id(0))])
+HITS = [LEDGER.hit(memory_id(0))]
+PROOF = LEDGER.proof(HITS, 11, "housekeeper")
+RECEIPT = LEDGER.receipt(HITS, proof=PROOF)
 
 ODD = [None, True, 0, -1, 0.5, 2**53, 10**30, "", "\ud800", "\x1b[2J", [], [[]], {}, {"é": 1}]
 SIGNABLE = [None, True, 0, -1, 2**53 - 1, "", "user", memory_id(0), "00" * 32, [], [[]], {}]
@@ -109,6 +111,13 @@ def test_damaged_receipts(data):
         receipt = json.dumps(mutate(json.loads(RECEIPT), data.draw, ODD)).encode()
     if verifies(check(LINES, receipt=receipt)):
         assert json.loads(receipt) == json.loads(RECEIPT)
+
+
+@quick
+@given(st.data())
+def test_damaged_proofs_that_the_receipt_key_signs(data):
+    proof = mutate(PROOF, data.draw, SIGNABLE)
+    assert verifies(check(LINES, receipt=LEDGER.receipt(HITS, proof=proof))) == (proof == PROOF)
 
 
 @quick

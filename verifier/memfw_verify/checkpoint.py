@@ -1,15 +1,16 @@
 """C2SP checkpoints, checked against a replayed log."""
 
 import re
-from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from hashlib import sha256
 
 from .crypto import signed
+from .encoding import from_base64
 from .report import Failure, require
 from .tenant import Tenant
 
 MAX_NOTE = 256 * 1024
+KEPT = "kept"
 
 NOTE = re.compile(
     r"(?P<text>(?P<origin>memfw/(?P<log>.*)/(?P<generation>0|[1-9][0-9]{0,19}))\n"
@@ -30,6 +31,11 @@ class Checkpoint:
     origin: str
     text: str
     signatures: list[bytes]  # those in the origin's name, each after its key id
+
+    def signers(self, tenant: Tenant) -> list[bytes]:
+        """The housekeeper keys that cover its last entry."""
+        keys = tenant.keys["housekeeper"].values()
+        return [key.public for key in keys if key.covers(self.size - 1)]
 
     def verdicts(self, key: bytes) -> list[bool]:
         """Whether it holds, for each signature that claims this key."""
@@ -52,8 +58,8 @@ def parse_checkpoint(note: str | None) -> Checkpoint | None:
     if not all(name == match["origin"] or KEY_NAME.fullmatch(name) for name, _ in lines):
         return None
     try:
-        root = _decode(match["root"])
-        signatures = [_decode(text) for name, text in lines if name == match["origin"]]
+        root = from_base64(match["root"])
+        signatures = [from_base64(text) for name, text in lines if name == match["origin"]]
     except ValueError:
         return None
     return Checkpoint(
@@ -67,18 +73,11 @@ def parse_checkpoint(note: str | None) -> Checkpoint | None:
     )
 
 
-def _decode(text: str) -> bytes:
-    # Base64 has spare bits, and only the form that leaves them zero counts.
-    if b64encode(data := b64decode(text)).decode() != text:
-        raise ValueError("not standard base64")
-    return data
-
-
 def check_checkpoint(
-    checkpoint: Checkpoint | None, tenant: Tenant, size: int, roots: dict[int, bytes], *, kept: bool
+    checkpoint: Checkpoint | None, tenant: Tenant, size: int, roots: dict[int, bytes], whose: str
 ) -> None:
     """`size` is the log's, and `roots` has its root at the checkpoint's size if it got there."""
-    name = "the kept checkpoint" if kept else "the export's checkpoint"
+    name = f"the {whose} checkpoint"
 
     # 1. It parses and names this log, by its root key or, as 0.1.0 did, by the tenant alone.
     if checkpoint is None:
@@ -87,7 +86,7 @@ def check_checkpoint(
     require(checkpoint.log in logs, "bad_checkpoint", f"{name} is another log's")
 
     # 2. A restore that the owner has recorded since supersedes a kept checkpoint.
-    if kept and checkpoint.generation < tenant.generation:
+    if whose == KEPT and checkpoint.generation < tenant.generation:
         return
 
     # 3. The log has come as far.
@@ -97,8 +96,7 @@ def check_checkpoint(
     require(checkpoint.generation <= tenant.generation, "rollback", detail)
 
     # 4. A housekeeper key that covers its last entry signed it. Unknown keys are ignored.
-    keys = (key for key in tenant.keys["housekeeper"].values() if key.covers(checkpoint.size - 1))
-    verdicts = [holds for key in keys for holds in checkpoint.verdicts(key.public)]
+    verdicts = [holds for key in checkpoint.signers(tenant) for holds in checkpoint.verdicts(key)]
     genuine = verdicts and all(verdicts)
     require(genuine, "bad_checkpoint", f"no housekeeper key of the time signed {name}")
 

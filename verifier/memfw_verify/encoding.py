@@ -1,6 +1,7 @@
 """Strict JSON in, canonical JSON out. Whatever is refused raises ValueError."""
 
 import json
+from base64 import b64decode, b64encode
 from typing import Any, NoReturn
 
 Object = dict[str, Any]
@@ -81,6 +82,13 @@ def _check_subset(values: Any, depth: int) -> None:
             _check_subset(value, depth + 1)
         elif kind is float or (kind is int and abs(value) > MAX_INTEGER):
             raise ValueError("a number is not an integer in range")
+
+
+def from_base64(text: str) -> bytes:
+    # Base64 has spare bits, and only the form that leaves them zero counts.
+    if b64encode(data := b64decode(text)).decode() != text:
+        raise ValueError("not standard base64")
+    return data
 
 
 def same(value: Any, expected: Any) -> bool:

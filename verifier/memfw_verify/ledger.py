@@ -51,7 +51,7 @@ class Ledger:
         self.log = Tree()
         self.memories = Memories()
         self.notes = Notes()
-        self._tenant_head = EMPTY
+        self.tenant_head = EMPTY
 
     def append(self, line: Object) -> Iterator[Claim]:
         """Check and apply an entry line, yielding its signatures for the caller to check."""
@@ -115,7 +115,7 @@ class Ledger:
             case "epistemic":
                 return self.memories.epistemic[entry["memory"]]
             case _:
-                return self._tenant_head
+                return self.tenant_head
 
     def _next_state(self, entry: Object, state: Object) -> Object:
         match entry["chain"]:
@@ -137,7 +137,7 @@ class Ledger:
             case "epistemic":
                 self.memories.epistemic.advance(memory, position, entry_hash, state)
             case _:
-                self._tenant_head = Head(position + 1, entry_hash.hex(), state)
+                self.tenant_head = Head(position + 1, entry_hash.hex(), state)
         if entry["kind"] == "write" and entry["v"] == 1:
             self.memories.of_format_1 += 1
         elif entry["kind"] == "review":

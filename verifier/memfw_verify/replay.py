@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
-from .checkpoint import as_signed, check_checkpoint, parse_checkpoint
+from .checkpoint import KEPT, as_signed, check_checkpoint, parse_checkpoint
 from .content import check_memories
 from .encoding import Object
 from .export import Export
 from .ledger import Ledger
-from .receipt import check_receipt, parse_receipt, recallable
+from .receipt import Recall, check_receipt, parse_receipt
 from .report import Failure, Report
 from .signatures import Claim, check_claims
 
@@ -49,19 +49,19 @@ def _verify(
     ledger = Ledger(export.header["tenant"], root_key)
     newest = parse_checkpoint(export.header["checkpoint"])
     kept = None if kept_note is None else parse_checkpoint(as_signed(kept_note))
-    receipt = None if receipt_data is None else parse_receipt(receipt_data)
+    recall = None if receipt_data is None else parse_receipt(receipt_data)
 
     # 1. Entries. The first problem ends the run.
-    past = _Past({note.size for note in (newest, kept) if note}, receipt)
+    past = _Past({note.size for note in (newest, kept) if note}, recall)
     _replay(export, ledger, past, pool, report)
     tenant, size = ledger.tenant, ledger.log.size
 
     # 2. Checkpoints.
     with _reporting(report):
-        check_checkpoint(newest, tenant, size, past.roots, kept=False)
+        check_checkpoint(newest, tenant, size, past.roots, "export's")
     if kept_note is not None:
         with _reporting(report):
-            check_checkpoint(kept, tenant, size, past.roots, kept=True)
+            check_checkpoint(kept, tenant, size, past.roots, KEPT)
 
     # 3. Memories.
     expiries = check_memories(export.section("memory"), ledger.memories, allow_partial, report)
@@ -73,25 +73,22 @@ def _verify(
 
     # 5. The receipt.
     if receipt_data is not None:
-        check_receipt(receipt, tenant, size, past.roots, past.hits, expiries)
+        check_receipt(recall, tenant, size, past.roots, expiries)
 
 
 class _Past:
     """What the checkpoints and the receipt ask about, taken as the replay passes their sizes."""
 
-    def __init__(self, sizes: set[int], receipt: Object | None) -> None:
-        self._sizes = sizes
-        self._receipt = receipt
+    def __init__(self, sizes: set[int], recall: Recall | None) -> None:
+        self._sizes = sizes | recall.sizes() if recall else sizes
+        self._recall = recall
         self.roots: dict[int, bytes] = {}
-        self.hits: dict[str, Object] = {}
 
-    def observe(self, ledger: Ledger) -> None:
-        size = ledger.log.size
-        if size in self._sizes:
-            self.roots[size] = ledger.log.root()
-        if self._receipt and size == self._receipt["log"]["size"]:
-            self.roots[size] = ledger.log.root()
-            self.hits = recallable(self._receipt, ledger.memories)
+    def observe(self, ledger: Ledger, line: Object) -> None:
+        if ledger.log.size in self._sizes:
+            self.roots[ledger.log.size] = ledger.log.root()
+        if self._recall:
+            self._recall.observe(ledger, line)
 
 
 def _replay(
@@ -100,7 +97,7 @@ def _replay(
     def claims() -> Iterator[Claim]:
         for line in export.section("entry"):
             yield from ledger.append(line)
-            past.observe(ledger)
+            past.observe(ledger, line)
 
     try:
         check_claims(claims(), pool)
