@@ -55,6 +55,49 @@ def test_nesting_stops_at_16(start, end):
     assert not is_plain(json.loads(start * 17 + "0" + end * 17))
 
 
+def parses(body):
+    try:
+        return [encoding.parse_canonical(body)]
+    except ValueError:
+        return []
+
+
+@given(documents(SCALARS | st.floats() | st.integers(), ASCII | st.just("é")))
+def test_only_the_canonical_form_of_a_plain_value_parses(value):
+    body = canonical(value)
+    assert parses(body) == ([value] if is_plain(value) else [])
+    assert not parses(body + b" ")
+    assert (escaped := json.dumps(value).encode()) == body or not parses(escaped)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        (b"%d" % MAX_INTEGER, b"%d" % (MAX_INTEGER + 1)),
+        (b"%d" % -MAX_INTEGER, b"%d" % (-MAX_INTEGER - 1)),
+        (b"0", b"-0"),
+        (b"100", b"1e2"),
+        (b'{"a":1}', b'{"a":1,"a":1}'),
+        ('{"e":"é"}'.encode(), b'{"\\u00e9":"e"}'),
+        (b'"\\u0000"', b'"\\ud800"'),
+        (b'[{"a":' * 8 + b'"[{"' + b"}]" * 8, b'[{"a":' * 8 + b"[]" + b"}]" * 8),
+    ],
+)
+def test_parsing_at_the_edges_of_the_subset(good, bad):
+    assert parses(good) == [json.loads(good)]
+    assert not parses(bad)
+
+
+ALIKE = documents(st.sampled_from([None, True, False, 0, 1, 1.0, "1"]), st.sampled_from("ab"))
+
+
+@given(ALIKE, ALIKE)
+def test_values_are_the_same_if_their_bytes_are(left, right):
+    recast = json.loads(json.dumps(left).replace("true", "1").replace("1.0", "true"))
+    for other in (right, recast):
+        assert encoding.same(left, other) == (canonical(left) == canonical(other))
+
+
 def test_true_is_not_one():
     assert encoding.same({"a": 1, "b": 2}, {"b": 2, "a": 1})
     assert not encoding.same({"a": True}, {"a": 1})

@@ -8,7 +8,7 @@ from memfw_pl.ledger.entry import Entry
 from memfw_pl.ledger.provenance import HeadsOf, SuccessorOf
 from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.ledger.violation import require
+from memfw_pl.ledger.violation import Violation, require
 
 
 def chain_of(kind: str) -> str:
@@ -22,7 +22,8 @@ def next_state(
 ) -> Json:
     """The state that the next entry of `memory` must name."""
     rules, heads = tenant.rules, heads_of(memory)
-    require(provenance.status_of(heads) != "erased", "bad_transition", "the memory is erased")
+    erased = heads.provenance and heads.provenance.state["life"] == "erased"
+    require(not erased, "bad_transition", "the memory is erased")
     if chain_of(kind) == "provenance":
         return provenance.next_state(kind, detail, memory, heads_of, tenant)
     known = tenant.format > 1 or kind not in labels.SINCE_FORMAT_2
@@ -42,7 +43,8 @@ def admit(
     """Check a parsed entry as docs/formats.md says, and return the tenant after it."""
     tenant = tenant.in_format(entry.format)
     require(entry.fields["tenant"] == tenant.name, "wrong_tenant", "the entry is another's")
-    require(entry.index == size, "log_gap", f"expected entry {size}, found {entry.index}")
+    if entry.index != size:
+        raise Violation("log_gap", f"expected entry {size}, found {entry.index}")
 
     if entry.memory is None:
         if entry.kind == "restore":

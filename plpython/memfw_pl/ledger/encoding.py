@@ -17,6 +17,18 @@ RECENT = 1024  # entries whose parse and signature are remembered
 _encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
 
 
+def _safe_integer(digits: str) -> int:
+    """`int` refuses a fraction, an exponent and NaN."""
+    if abs(number := int(digits)) > MAX_INTEGER:
+        raise ValueError("the integer is too large")
+    return number
+
+
+_decode = json.JSONDecoder(
+    parse_int=_safe_integer, parse_float=_safe_integer, parse_constant=_safe_integer
+).raw_decode
+
+
 def canonical(value: object) -> bytes:
     """RFC 8785, which plain sorted JSON equals for the values that `is_plain` admits."""
     return _encode(value).encode()
@@ -33,9 +45,30 @@ def is_plain(value: object, depth: int = MAX_DEPTH) -> bool:
     return value is None or isinstance(value, str)
 
 
+def parse_canonical(body: bytes) -> Any:
+    """The plain value whose canonical form is `body`, else ValueError or RecursionError."""
+    value, _ = _decode(body.decode())
+    # The decoder has seen to the numbers, and most texts rule out the other faults at a glance.
+    evident = body.isascii() and body.count(b"{") + body.count(b"[") <= MAX_DEPTH
+    if not (evident or is_plain(value)) or canonical(value) != body:
+        raise ValueError("not canonical")
+    return value
+
+
 def same(left: object, right: object) -> bool:
-    """Equality that, unlike Python's, tells `true` from 1."""
-    return _encode(left) == _encode(right)
+    """Equality of JSON values that, unlike Python's, tells `true` from 1."""
+    return left == right and _same_types(left, right)
+
+
+def _same_types(left: Any, right: Any) -> bool:
+    if isinstance(left, dict):
+        for key, item in left.items():
+            if type(item) is not str and not _same_types(item, right[key]):
+                return False
+        return True
+    if isinstance(left, list):
+        return all(map(_same_types, left, right))
+    return isinstance(left, str) or type(left) is type(right)
 
 
 def tagged(name: str, message: bytes) -> bytes:
@@ -57,7 +90,7 @@ def _matches(pattern: str) -> Callable[[object], bool]:
 
 is_hash = _matches("[0-9a-f]{64}")
 is_signature = _matches("[0-9a-f]{128}")
-is_id = _matches("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+is_id = _matches("[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
 def of_type(kind: type) -> Check:
@@ -65,7 +98,8 @@ def of_type(kind: type) -> Check:
 
 
 def one_of(*choices: object) -> Check:
-    return lambda value: any(type(value) is type(c) and value == c for c in choices)
+    typed = [(type(choice), choice) for choice in choices]
+    return lambda value: (type(value), value) in typed
 
 
 def optional(check: Check) -> Check:
@@ -78,8 +112,9 @@ def list_of(check: Check) -> Check:
 
 def fits(value: object, shape: Mapping[str, Check]) -> bool:
     """Whether `value` is an object with exactly the keys of `shape`, each passing its check."""
-    return (
-        isinstance(value, dict)
-        and value.keys() == shape.keys()
-        and all(check(value[key]) for key, check in shape.items())
-    )
+    if not isinstance(value, dict) or len(value) != len(shape):
+        return False
+    for key, check in shape.items():  # noqa: SIM110 (`all` takes half as long again)
+        if key not in value or not check(value[key]):
+            return False
+    return True

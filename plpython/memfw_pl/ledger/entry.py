@@ -10,14 +10,13 @@ from memfw_pl.ledger import merkle
 from memfw_pl.ledger.encoding import (
     RECENT,
     Json,
-    canonical,
     fits,
     is_hash,
     is_id,
-    is_plain,
     of_type,
     one_of,
     optional,
+    parse_canonical,
     tagged,
 )
 from memfw_pl.ledger.violation import Violation, require
@@ -61,7 +60,10 @@ class Heads(NamedTuple):
         return self.provenance if chain == "provenance" else self.epistemic
 
     def after(self, entry: "Entry") -> "Heads":
-        return self._replace(**{entry.chain: entry.head})
+        if entry.chain == "provenance":
+            return Heads(entry.head, self.epistemic)
+        require(entry.chain == "epistemic", "broken_chain", "the entry is no memory's")
+        return Heads(self.provenance, entry.head)
 
 
 class Entry:
@@ -85,11 +87,11 @@ class Entry:
         body = (text or "").encode()
         require(len(body) <= MAX_BYTES, "malformed", "the entry is too long")
         try:
-            fields = json.loads(body)
-            exact = is_plain(fields) and canonical(fields) == body
-        except (ValueError, RecursionError) as error:
+            fields = parse_canonical(body)
+        except (json.JSONDecodeError, RecursionError) as error:
             raise Violation("malformed", "the entry is not JSON") from error
-        require(exact, "malformed", "the entry is not canonical")
+        except ValueError as error:
+            raise Violation("malformed", "the entry is not canonical") from error
         require(
             fits(fields, _ENVELOPE) and (fields["chain"] == "tenant") == (fields["memory"] is None),
             "malformed",
@@ -113,11 +115,8 @@ class Entry:
         return tagged("transition", tenant + memory + weights + self.hash)
 
     def require_follows(self, head: Head | None) -> None:
-        require(
-            link(head).items() <= self.fields.items(),
-            "broken_chain",
-            f"the entry does not continue the {self.chain} chain",
-        )
+        if not link(head).items() <= self.fields.items():
+            raise Violation("broken_chain", f"the entry does not continue the {self.chain} chain")
 
 
 # For chain heads, whose fields no caller gets to change.

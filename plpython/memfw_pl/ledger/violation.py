@@ -16,4 +16,5 @@ def require(condition: object, reason: str, detail: str) -> None:
 
 
 def require_rule(holds: object, detail: str) -> None:
-    require(holds, "bad_transition", detail)
+    if not holds:
+        raise Violation("bad_transition", detail)

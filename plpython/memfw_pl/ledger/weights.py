@@ -11,7 +11,8 @@ _FAR = 20  # a total whose aim is out of any step's reach
 def reweigh(weight: int, total: int, outcome: int) -> int:
     """One step in the outcome's direction, as near as it can get to what the total has earned."""
     aim = FIRST * math.exp(RATE * math.tanh(1) * min(max(total, -_FAR), _FAR))
-    least, most = (weight * math.exp(RATE * outcome * size) for size in (_LEAST_VALENCE, 1))
+    least = weight * math.exp(RATE * outcome * _LEAST_VALENCE)
+    most = weight * math.exp(RATE * outcome)
     return _bounded(sorted([least, aim, most])[1])
 
 
