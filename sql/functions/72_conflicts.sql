@@ -66,11 +66,11 @@ DECLARE
 BEGIN
     IF cardinality(others) = exactly THEN
         others := ARRAY(
-            SELECT DISTINCT unnest(memfw._nearest(
+            SELECT DISTINCT near.memory FROM memfw.vectors own, memfw._nearest(
                 name, space, own.model, own.embedding,
                 (SELECT string_agg(format('$.trust == "%s"', level), ' || ') FROM unnest(levels) level)::jsonpath,
-                most + cardinality(paired)))
-            FROM memfw.vectors own WHERE own.tenant = name AND own.memory = id);
+                most + cardinality(paired)) near
+            WHERE own.tenant = name AND own.memory = id);
     END IF;
     RETURN QUERY
     WITH theirs AS MATERIALIZED (

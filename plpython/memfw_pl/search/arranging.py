@@ -36,7 +36,8 @@ def arrange(
     aside: Group = []
     while left := [each for each in ordered if not each.withheld and each not in aside]:
         lowest = trust.lowest(each.trust for each in left[:k])
-        above = [each for each in left[WINDOW:] if not trust.at_least(lowest, each.trust)]
+        higher = trust.LEVELS[trust.LEVELS.index(lowest) + 1 :]
+        above = [each for each in left[WINDOW:] if each.trust in higher]
         window = left[:WINDOW] + above[:_CARRIED] + aside[:_CARRIED]
         copies = Copies(cosines := compare(window))
         # So many copies may have pushed their original out of the candidates.
@@ -94,6 +95,8 @@ def _doubt(query: Wording, cosines: Cosines) -> None:
 
 def _spaced(ordered: Group) -> tuple[Group, Group]:
     """The order with each cluster held to its room; and the members that found none."""
+    if not any(each.cluster for each in ordered):
+        return ordered, []
     result: Group = []
     waiting: Group = []
     served: Group = []

@@ -55,8 +55,8 @@ def _is_doubtable(each: Candidate) -> bool:
 def _clusters(asked: Set[str], peers: Group, cosines: Cosines) -> Iterator[Group]:
     holders: dict[str, Group] = defaultdict(list)
     for each in peers:
-        related = sum(cosines[each].get(other, 0) >= _RELATED for other in peers)
-        if related > 1 and _answers(asked, each.wording):
+        related = [o for o, cosine in cosines[each].items() if cosine >= _RELATED and o in peers]
+        if len(related) > 1 and _answers(asked, each.wording):
             for term in each.wording.vocabulary.keys() - asked:
                 holders[term].append(each)
     agreeing = dict.fromkeys(tuple(holders[term]) for term in sorted(holders))

@@ -7,7 +7,6 @@ value or say that something has changed.
 import functools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from memfw_pl.search.calibration import COUNTS, share_of
 from memfw_pl.search.candidates import Candidate, Group
@@ -29,13 +28,33 @@ _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
 _SUBJECT = re.compile(r"\b[A-Z\d][\w.#+]*")
 
 
-class Claim(NamedTuple):
+class Claim:
     """The sentence of a text that has the most of the query's terms."""
 
-    asked: set[str]  # those terms
-    named: set[str]  # the names and numbers among them
-    values: list[set[str]]  # its other figures, and its other names
-    says_changed: bool
+    def __init__(self, query: Wording, whole: Wording) -> None:
+        self._query, terms = query, query.vocabulary.keys()
+        sentences = _SENTENCES.split(whole.text)
+        wordings = map(Wording, sentences) if len(sentences) > 1 else [whole]
+        best = max(wordings, key=lambda each: len(terms & each.vocabulary.keys()))
+        self._text = best.text
+        self.asked = terms & best.vocabulary.keys()
+
+    @functools.cached_property
+    def named(self) -> set[str]:
+        """The names and numbers among the terms that were asked."""
+        subjects = Wording(" ".join(_SUBJECT.findall(self._text)))
+        return self._query.vocabulary.keys() & subjects.vocabulary.keys()
+
+    @functools.cached_property
+    def values(self) -> list[set[str]]:
+        """Its other figures, and its other names."""
+        given = self._query.text.lower()
+        found = (map(str.lower, kind.findall(self._text)) for kind in (_FIGURE, _NAME))
+        return [{value for value in each if value not in given} for each in found]
+
+    @functools.cached_property
+    def says_changed(self) -> bool:
+        return _CHANGE.search(self._text) is not None
 
 
 def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Candidate]]:
@@ -45,15 +64,16 @@ def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Can
     """
     if question.asks_about_past and not question.asks_for_former:
         return
-    claim = functools.cache(lambda each: _claim(question.wording, each.text))
+    claim = functools.cache(lambda each: Claim(question.wording, each.wording))
     sound = (each for each in ordered if not each.withheld and not each.is_untrusted)
     best = list(sound)[: COUNTS["updatable"]]
     for lower in best[1:]:
-        above = (each for each in ordered[: ordered.index(lower)] if each in best)
-        for upper in (each for each in above if _may_pass(question, each, lower)):
+        for upper in (each for each in ordered[: ordered.index(lower)] if each in best):
             earlier, later = (lower, upper) if question.asks_for_former else (upper, lower)
-            if later.time > earlier.time and _disagree(
-                earlier, later, claim(earlier), claim(later)
+            if (
+                later.time > earlier.time
+                and _may_pass(question, upper, lower)
+                and _disagree(earlier, later, claim(earlier), claim(later))
             ):
                 yield upper, lower
                 break
@@ -72,26 +92,15 @@ def _may_pass(question: Question, upper: Candidate, lower: Candidate) -> bool:
 
 def _disagree(earlier: Candidate, later: Candidate, old: Claim, new: Claim) -> bool:
     missing = old.asked - later.wording.vocabulary.keys()
+    if not old.asked or 2 * len(missing) > len(old.asked):
+        return False
     # In a short note, one word less may be another subject: staging, and not production.
-    lenient = new.says_changed or not _are_notes(earlier, later)
-    if not old.asked or missing & old.named or 2 * len(missing) > lenient * len(old.asked):
+    if missing and ((_are_notes(earlier, later) and not new.says_changed) or missing & old.named):
         return False
     differ = any(was - now and now - was for was, now in zip(old.values, new.values, strict=True))
     one_talk = earlier.session is not None and earlier.session == later.session
     return (differ and new.says_changed) if one_talk else (differ or new.says_changed)
 
 
-def _are_notes(*candidates: Candidate) -> bool:
-    return all(len(each.wording.vocabulary) <= COUNTS["note"] for each in candidates)
-
-
-def _claim(query: Wording, text: str) -> Claim:
-    terms, given = query.vocabulary.keys(), query.text.lower()
-    sentences = map(Wording, _SENTENCES.split(text))
-    best = max(sentences, key=lambda each: len(terms & each.vocabulary.keys()))
-    named = Wording(" ".join(_SUBJECT.findall(best.text))).vocabulary.keys()
-    found = ({value.lower() for value in kind.findall(best.text)} for kind in (_FIGURE, _NAME))
-    values = [{value for value in each if value not in given} for each in found]
-    return Claim(
-        terms & best.vocabulary.keys(), terms & named, values, bool(_CHANGE.search(best.text))
-    )
+def _are_notes(one: Candidate, other: Candidate) -> bool:
+    return max(len(one.wording.vocabulary), len(other.wording.vocabulary)) <= COUNTS["note"]

@@ -54,7 +54,8 @@ class Wording:
     @functools.cached_property
     def is_one_claim(self) -> bool:
         # An unspaced script has a term for each letter, which is two or three for a word.
-        return sum(0.4 if is_unspaced(term) else 1 for term in self.vocabulary) <= _ONE_CLAIM
+        sizes = (0.4 if is_unspaced(term) else 1 for term in self.vocabulary)
+        return len(self.vocabulary) <= _ONE_CLAIM or sum(sizes) <= _ONE_CLAIM
 
     @property
     def is_headed(self) -> bool:

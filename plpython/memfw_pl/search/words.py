@@ -30,7 +30,7 @@ _PREFIXING = ("ARABIC", "HEBREW")  # particles join the front of a word
 _ALPHABETIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _UNSPACED = f"{_ALPHABETIC}\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # with the vowel signs that \w leaves out
-_WORD = f"(?:[^\\W_{_UNSPACED}]|[{_INDIC}])+"
+_WORD = f"(?:[^\\W_{_UNSPACED}]+|[{_INDIC}])+"
 _NAME = r"[a-z](?:\+\+|[#+](?![a-z0-9]))"  # C++, C#, blood group A+
 _TOKEN = re.compile(f"([{_UNSPACED}]+)|({_NAME})|({_WORD})")
 _SPELT = re.compile(f"[{_UNSPACED}]|{_WORD}")
@@ -86,13 +86,13 @@ def count_words(text: str, stem: Stemmer = rough_stem) -> Counter[str]:
 
 def spelling(text: str) -> list[str]:
     """Every word in order, without case or punctuation. Unspaced scripts go letter by letter."""
-    return _SPELT.findall(re.sub("['’]", "", _plain(text)))
+    return _SPELT.findall(_plain(text).replace("'", "").replace("’", ""))
 
 
 def terms(spelt: list[str]) -> list[str]:
     """The rough stem of each of these words, or nothing for a stop word."""
     return [
-        word + following if is_unspaced(word) else rough_stem("english", word)
+        word + following if (term := _term(word)) is None else term
         for word, following in zip(spelt, [*spelt[1:], ""], strict=False)
     ]
 
@@ -119,6 +119,12 @@ def root(word: str) -> str | None:
     if len(word) < 4 or re.search(r"[\d@]", word):
         return None
     return word[: max(4, len(word) // 2)]
+
+
+@functools.lru_cache(maxsize=2**15)
+def _term(word: str) -> str | None:
+    """None for a letter of an unspaced script."""
+    return None if is_unspaced(word) else rough_stem("english", word)
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -159,5 +165,7 @@ def _lower(text: str) -> str:
 
 
 def _plain(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     bare = _MARK.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_LETTERS)
     return unicodedata.normalize("NFC", bare)

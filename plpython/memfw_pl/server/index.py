@@ -11,7 +11,7 @@ from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import words
-from memfw_pl.search.language import ENGLISH, language_of, without_stop_words
+from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_of
 from memfw_pl.server.spi import Query
@@ -20,6 +20,11 @@ is_version = re.compile(r"\d+/\d+\.\d+\.\d+(/\d+)?").fullmatch
 
 _MAJOR_VERSION = Query("SELECT current_setting('server_version_num')::int / 10000")
 _STEM = Query("SELECT (ts_lexize($1::regdictionary, $2))[1]", "text", "text")
+_STOP_LISTS = Query(
+    "SELECT ARRAY(SELECT name FROM unnest($1) name"
+    " WHERE ts_lexize(('pg_catalog.' || name || '_stem')::regdictionary, $2) = '{}')",
+    *("text[]", "text"),
+)
 _AKIN = Query("SELECT memfw._akin($1, $2, $3, $4)", "text", "text", "text[]", "text[]")
 _ADD_WORDS = Query("SELECT memfw._add_words($1, $2, $3, $4)", "text", "uuid", "text", "jsonb")
 _REMOVE_WORDS = Query("SELECT memfw._remove_words($1, $2, $3)", "text", "uuid", "text")
@@ -50,18 +55,22 @@ def _stem(language: str, word: str) -> str:
     return _STEM.value(f"pg_catalog.{language}_stem", word) or ""
 
 
+@functools.lru_cache(maxsize=2**14)
+def _stop_lists(word: str) -> tuple[str, ...]:
+    return tuple(_STOP_LISTS.value(STOP_LISTS, word))
+
+
 def count_words(text: str) -> Counter[str]:
     return words.count_words(text, _stem)
 
 
 def language(query: str) -> str | None:
-    return language_of(query, _stem)
+    return language_of(query, _stop_lists)
 
 
-def asked(name: str, namespaces: list[str], query: str, most: int) -> list[str]:
+def asked(name: str, namespaces: list[str], query: str, spoken: str | None, most: int) -> list[str]:
     """A query's first words, and the indexed forms of those that no memory has."""
-    spoken = language(query)
-    counted = count_words(without_stop_words(query, spoken, _stem)) or count_words(query)
+    counted = count_words(without_stop_words(query, spoken, _stop_lists)) or count_words(query)
     own = list(islice(counted, most))
     if spoken != ENGLISH:  # whose stems already join the forms of a word
         roots = list(map(words.root, own))

@@ -143,11 +143,11 @@ class Search:
 
     def _rank(self, pool: int) -> list[Group]:
         """The candidates of each namespace that has any."""
-        words = index.asked(self.log.name, self._namespaces, self._question.text, MAX_WORDS)
+        spoken = index.language(text := self._question.text)
+        words = index.asked(self.log.name, self._namespaces, text, spoken, MAX_WORDS)
         said, times = self._question.speakers, map(_multirange, self._question.periods)
         by_words, floor = share_of("words"), self._floor
-        abroad = index.language(self._question.text) not in (ENGLISH, None)
-        if abroad and self.embedder["model"].startswith(_ENGLISH_ONLY):
+        if spoken not in (ENGLISH, None) and self.embedder["model"].startswith(_ENGLISH_ONLY):
             by_words, floor = share_of("words_abroad"), share_of("floor_abroad")
         found = _RANK.rows(
             *(self.log.name, self._namespaces, words, said, *times),
