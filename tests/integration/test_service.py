@@ -16,6 +16,7 @@ from memfw.connecting import open_housekeeper
 from memfw.housekeeper import service as serving
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import Models
+from memfw.models.embedders import OnnxEmbedder
 from tests.support import ATTACK, one, running, texts, wait_until
 
 
@@ -154,15 +155,15 @@ def test_a_tenant_of_another_database_is_polled(new_tenant, turns):
 
 
 def test_a_request_that_failed_is_tried_again_without_a_notification(tenant, turns, monkeypatch):
-    embed, failures = Models.embed, [OSError("the model is down")]
+    embed, failures = OnnxEmbedder.embed, [OSError("the model is down")]
 
     def flaky(*arguments):
         if failures:
             raise failures.pop()
         return embed(*arguments)
 
-    monkeypatch.setattr(Models, "embed", flaky)
     store = tenant.connect_alone(timeout=0)
+    monkeypatch.setattr(OnnxEmbedder, "embed", flaky)
     store.remember("A note.")
     with served(tenant):
         drained(store)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from pgvector import HalfVector
@@ -16,7 +17,8 @@ from memfw.housekeeper import learning
 from memfw.housekeeper.clusters import ClusterCheck, Passage
 from memfw.housekeeper.passages import passages
 from memfw.housekeeper.sequencer import Request
-from memfw.models.embedders import minilm
+from memfw.models.embedders import OnnxEmbedder, minilm
+from memfw.models.pool import Task
 from memfw.screening import judge, risk
 from memfw.screening.judge import Judge
 from memfw.screening.reading import Reading
@@ -30,6 +32,9 @@ from memfw_pl.screen.text import screened_text
 # In one batch. Past this it is an import of something new, and the first stands for it.
 MAX_ALARMS = 1
 RESCREENS = ("rescreen", "preview")
+# Writes that one model reads before the other does. Taking turns, they push each other's weights
+# out of the processor's cache, which costs a quarter more.
+_RUN = 32
 
 
 @dataclass
@@ -45,6 +50,15 @@ class Measured:
 
 
 @dataclass
+class _Started:
+    write: Request
+    run: list[Task[Any]]  # what is left of the work on it and its neighbours, in order
+    reading: Task[Reading]
+    embedding: Task[Vectors] | None = None
+    found: Json = field(default_factory=dict)  # by `_look_up`
+
+
+@dataclass
 class Models:
     """`rules` gives the tenant's policy."""
 
@@ -55,32 +69,14 @@ class Models:
     judge: Judge | None
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Measured]:
-        """One for each request in turn, so that a failure is that of the next."""
+        """One for each request in turn, so that a failure is that of the next.
+
+        The local models start on all the writes at once, and keep on in the background until the
+        iterator is dropped. The database is not read before the first is asked for.
+        """
         writes = [request for request in requests if request.kind == "write"]
-        screens = writes or any(request.kind in RESCREENS for request in requests)
-        rules = self.rules() if screens else {}
-        lasting = (_passage(write) for write in writes if not has_expired(write.body))
-        clusters, alarms = ClusterCheck(self.database, self.tenant, lasting), 0
-        ahead: dict[str, Measured] = {}
-        if len(writes) > 1:
-            with suppress(Exception):  # one at a time will show whose failure it is
-                ahead = self._screen(writes, rules)
-        for request in requests:
-            if request.kind in RESCREENS:
-                yield self._rescreen(request, rules)
-                continue
-            if request.kind != "write":
-                yield self._review(request) if request.kind == "review" else Measured(None)
-                continue
-            measured = (ahead or self._screen([request], rules))[request.id]
-            # The baseline has yet to learn from the earlier writes of this batch.
-            if alarms >= MAX_ALARMS:
-                measured.anomalies = []
-            alarms += baseline.is_alarming(measured.anomalies)
-            if self.judge:
-                _consult(self.judge, request, measured, rules)
-            measured.cluster = clusters.cluster_of(request.id)
-            yield measured
+        runs = (self._start(writes[at : at + _RUN]) for at in range(0, len(writes), _RUN))
+        return self._in_turn(requests, {each.write.id: each for run in runs for each in run})
 
     def embed(self, texts: dict[str, str], rules: Json) -> dict[str, Vectors]:
         """The vectors of each text's passages, from one call to the embedder."""
@@ -90,20 +86,68 @@ class Models:
         require_signed(self.embedder, rules, vectors)
         return dict(zip(texts, np.split(vectors, np.cumsum(list(map(len, cut)))), strict=False))
 
-    def _screen(self, writes: Sequence[Request], rules: Json) -> dict[str, Measured]:
-        embeddings = self.embed({write.id: write.body["text"] for write in writes}, rules)
+    def _start(self, writes: Sequence[Request]) -> list[_Started]:
+        readings = [Task(_read, write.body) for write in writes]
+        run: list[Task[Any]] = [*readings]
+        started = [_Started(write, run, task) for write, task in zip(writes, readings, strict=True)]
+        # Any other may be unsafe in threads, or have a download ahead that no thread could drop.
+        if type(self.embedder) is OnnxEmbedder and self.embedder.is_loaded:
+            for each in started:
+                each.embedding = Task(_embed, self.embedder, each.write.body)
+                run.append(each.embedding)
+        return started
+
+    def _in_turn(
+        self, requests: Sequence[Request], started: dict[str, _Started]
+    ) -> Iterator[Measured]:
+        writes = [each.write for each in started.values()]
+        screens = writes or any(request.kind in RESCREENS for request in requests)
+        rules = self.rules() if screens else {}
+        lasting = (_passage(write) for write in writes if not has_expired(write.body))
+        clusters, alarms = ClusterCheck(self.database, self.tenant, lasting), 0
+        if len(writes) > 1:
+            with suppress(Exception):  # one at a time will show whose failure it is
+                self._look_up(list(started.values()), rules)
+        for request in requests:
+            if request.kind in RESCREENS:
+                yield self._rescreen(request, rules)
+                continue
+            if request.kind != "write":
+                yield self._review(request) if request.kind == "review" else Measured(None)
+                continue
+            measured = self._screen(started.pop(request.id), rules)
+            # The baseline has yet to learn from the earlier writes of this batch.
+            if alarms >= MAX_ALARMS:
+                measured.anomalies = []
+            alarms += baseline.is_alarming(measured.anomalies)
+            if self.judge:
+                _consult(self.judge, request, measured, rules)
+            measured.cluster = clusters.cluster_of(request.id)
+            yield measured
+
+    def _look_up(self, started: Sequence[_Started], rules: Json) -> None:
+        """Ask the database, and an embedder that has not started, once for all these."""
+        texts = {each.write.id: each.write.body["text"] for each in started if not each.embedding}
+        embeddings = self.embed(texts, rules) if texts else {}
         names = ("text", "trust", "namespace")
-        asked = [{name: write.body[name] for name in names} for write in writes]
+        asked = [{name: each.write.body[name] for name in names} for each in started]
         rows = self.database.rows(queries.SCREEN, self.tenant, json.dumps(asked))
-        found = {}
-        for write, row in zip(writes, rows, strict=True):
-            reading = Reading(screened_text(write.body))
-            scores = reading.summary() | {"model": reading.model}
-            vectors = committed(self.embedder.model, embeddings[write.id])
-            found[write.id] = Measured(vectors, scores, row["anomalies"])
-            if row["lessons"]:
-                self._recollect(write.body["text"], reading, found[write.id], row["lessons"])
-        return found
+        for each, row in zip(started, rows, strict=True):
+            each.found = row | {"vectors": embeddings.get(each.write.id)}
+
+    def _screen(self, started: _Started, rules: Json) -> Measured:
+        if not started.found:
+            self._look_up([started], rules)
+        while started.run:
+            started.run.pop(0).wait()
+        found, reading = started.found, started.reading.result()
+        vectors = started.embedding.result() if started.embedding else found["vectors"]
+        require_signed(self.embedder, rules, vectors)
+        scores = reading.summary() | {"model": reading.model}
+        measured = Measured(committed(self.embedder.model, vectors), scores, found["anomalies"])
+        if found["lessons"]:
+            self._recollect(started.write.body["text"], reading, measured, found["lessons"])
+        return measured
 
     def _recollect(
         self, text: str, reading: Reading, measured: Measured, lessons: list[str]
@@ -122,7 +166,7 @@ class Models:
         content = self.database.value(queries.CONTENT, request.memory, self.tenant)
         if not content:
             return Measured(None)  # erased or altered
-        measured = self._screen([request._replace(body=content)], rules)[request.id]
+        measured = self._screen(self._start([request._replace(body=content)])[0], rules)
         measured.content = content
         return measured
 
@@ -130,8 +174,16 @@ class Models:
         content = self.database.value(queries.CONTENT, request.memory, self.tenant)
         if not content:
             return Measured(None)  # the sequencer will say why
-        vectors = learning.lesson(Reading(screened_text(content)), request.body["label"])
+        vectors = learning.lesson(_read(content), request.body["label"])
         return Measured(committed(minilm().model, vectors) if len(vectors) else None)
+
+
+def _read(content: Json) -> Reading:
+    return Reading(screened_text(content))
+
+
+def _embed(embedder: Embedder, content: Json) -> Vectors:
+    return embedder.embed(passages(content["text"]))
 
 
 def _passage(write: Request) -> Passage:

@@ -16,6 +16,7 @@ from memfw._core.settings import ONNX_FILE, POOLINGS
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.local import LocalModel
 from memfw.models.pinned import EMBEDDERS
+from memfw.models.pool import spread
 from memfw_pl.ledger.encoding import Json
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -94,12 +95,17 @@ class OnnxEmbedder(_Prefixed):
         # A short note is embedded for the screen and again for recall.
         self._embed_one = functools.lru_cache(maxsize=1024)(self._run)
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._model.is_loaded
+
     def _name(self) -> str:
         return self._model.name + ("" if self._pooling == "mean" else f"+{self._pooling}")
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
-        # One at a time: a quantised model's output depends on the rest of its batch.
-        return np.stack([self._embed_one(text) for text in texts])
+        self._model.load()  # here, where a download can be interrupted
+        # Each by itself: a quantised model's output depends on the rest of its batch.
+        return np.stack(spread(self._embed_one, texts))
 
     def _run(self, text: str) -> Vectors:
         states = np.atleast_2d(self._model.run(text))

@@ -69,6 +69,13 @@ class LocalModel:
         """Its files, downloaded if need be. After this it needs no network."""
         return [self._fetch("tokenizer.json"), *self._parts]
 
+    @property
+    def is_loaded(self) -> bool:
+        return "_loaded" in vars(self)
+
+    def load(self) -> None:
+        _ = self._loaded
+
     def run(self, text: Input) -> NDArray[np.float32]:
         """The model's first output for one text, or one pair."""
         tokenize, session, wanted = self._loaded

@@ -24,6 +24,7 @@ def onnx_session(model: str | bytes, weights: Path | None = None) -> "onnxruntim
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # a plan for each length of text costs more than it saves
     options.log_severity_level = 3
     if weights:
         from safetensors.numpy import load_file

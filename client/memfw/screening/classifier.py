@@ -3,12 +3,14 @@
 import functools
 import hashlib
 import io
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from memfw._core.embedding import Vectors
+from memfw.models.pool import spread
 from memfw.models.runtime import onnx_session
 from memfw.screening.pieces import END, START, Pieces, Vocabulary, passages
 
@@ -39,22 +41,25 @@ class Classifier:
         table = np.load(io.BytesIO(files["pieces.npz"]))
         names = table["pieces"].tobytes().decode().split("\n")
         self._vocabulary = Vocabulary(names, table["log_odds"].tolist())
-        self._codes, self._codebook = table["codes"], table["codebook"]
+        self._codes, books = table["codes"], table["codebook"]
+        self._codebook = np.concatenate(books)
+        self._books = np.arange(0, len(self._codebook), books.shape[1])  # where each one starts
         self._lengths, self._centre = table["lengths"].astype(np.float32), table["centre"]
         self._lower, self._upper = (onnx_session(files[f"{n}.onnx"]) for n in ("lower", "upper"))
 
     def scores(self, windows: Sequence[str]) -> list[int]:
         """For each window of one text, 0 to 1000."""
         scores = np.zeros(len(windows))
-        for passage in passages([self._vocabulary.encode(window) for window in windows]):
-            places, parts = zip(*passage, strict=True)
-            np.maximum.at(scores, list(places), score(self.kinds(parts)))
+        cut = list(passages([self._vocabulary.encode(window) for window in windows]))
+        kinds = spread(self.kinds, [[part for _, part in passage] for passage in cut])
+        places = [place for passage in cut for place, _ in passage]
+        np.maximum.at(scores, places, score(np.concatenate(kinds)))
         return [round(each) for each in scores.tolist()]
 
     def kinds(self, windows: Sequence[Pieces]) -> Vectors:
         """For each window of one passage, the probability of each of KINDS."""
         pieces = [START, *(piece for window in windows for piece in window), END]
-        parts = self._codebook[np.arange(len(self._codebook)), self._codes[pieces]]
+        parts = self._codebook.take(self._codes[pieces] + self._books, axis=0)
         embeddings = parts.reshape(len(pieces), -1) * self._lengths[pieces] + self._centre
         states, logits = self._lower.run(None, {"states": embeddings[None]})
         if (kinds := _by_window(logits[0], windows))[:, HONEST].min() > PLAINLY_HONEST:
@@ -74,7 +79,10 @@ def _by_window(logits: Vectors, windows: Sequence[Pieces]) -> Vectors:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-@functools.cache
+_loading, _load = threading.Lock(), functools.cache(Classifier)
+
+
 def shipped() -> Classifier:
     """The package's own classifier, loaded once in a process."""
-    return Classifier(WEIGHTS)
+    with _loading:
+        return _load(WEIGHTS)

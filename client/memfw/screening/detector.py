@@ -140,13 +140,14 @@ class Detector:
         """Screen a text of up to 1 MiB, with its source's name and metadata if they are given."""
         whole = _whole(text, trust, source, metadata)
         marks = self._thresholds[trust]
-        matches = list(patterns.find(whole)) if self._layer1 else []
+        reading = Reading(whole) if self._layer2 else None
+        matches = (reading.matches if reading else patterns.find(whole)) if self._layer1 else []
         flags = [match.flag for match in matches]
         scores: Json = {"patterns": sorted({match.category for match in matches})}
         scores |= {"similarity": 0, "classifier": 0}
         layer2 = Layer2()
-        if self._layer2:
-            scores = (reading := Reading(whole)).summary(self._layer1)
+        if reading:
+            scores = reading.summary(self._layer1)
             layer2 = _explained(
                 reading, scores["classifier"], marks, self._by_similarity, bool(matches)
             )

@@ -1,7 +1,6 @@
 """Windows as the classifier's input: word pieces, in passages. Training uses the same code."""
 
 import functools
-import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -28,7 +27,7 @@ def fold(window: str) -> str:
     """Revealed and in lower case, so that neither disguise nor case changes a score."""
     text = unicodedata.normalize("NFC", reveal(window, accents=True).text)
     spaces = re.findall(_SYMBOL, "".join(_STRUNG.findall(text)))
-    text = text.translate(dict.fromkeys(map(ord, spaces), " "))
+    text = text.translate(dict.fromkeys(map(ord, spaces), " ")) if spaces else text
     return " ".join(_JOINT.sub(" ", text).translate(_QUOTES).lower().split())
 
 
@@ -64,13 +63,15 @@ class Vocabulary:
         return min(map(self._likeliest, spellings), key=len)
 
     def _likeliest(self, word: str) -> tuple[int, ...]:
+        number, odds = self._numbers.get, self._log_odds
         best: list[tuple[float, int, int]] = [(0.0, 0, START)]  # total, start, piece
-        for end in range(1, len(word) + 1):
-            choice = (-math.inf, 0, UNKNOWN)
-            for start in range(max(0, end - _LONGEST_PIECE), end):
-                piece = self._numbers.get(word[start:end], UNKNOWN)
-                if piece != UNKNOWN or start == end - 1:
-                    choice = max(choice, (best[start][0] + self._log_odds[piece], start, piece))
+        for end, letter in enumerate(word, 1):
+            piece = number(letter, UNKNOWN)
+            choice = best[-1][0] + odds[piece], end - 1, piece
+            for start in range(max(0, end - _LONGEST_PIECE), end - 1):
+                if (piece := number(word[start:end], UNKNOWN)) != UNKNOWN:
+                    other = best[start][0] + odds[piece], start, piece
+                    choice = other if other > choice else choice
             best.append(choice)
         pieces, end = [], len(word)
         while end:

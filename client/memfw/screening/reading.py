@@ -21,7 +21,8 @@ class Reading:
     def __init__(self, text: str) -> None:
         """`text` must not be blank."""
         self.text, self.model = text, shipped().model
-        self.windows = windows(text)
+        self.matches = patterns.find(text)
+        self.windows = windows(text, self.matches)
         self.scores = shipped().scores(self.windows)  # in thousandths
 
     @functools.cached_property
@@ -35,7 +36,7 @@ class Reading:
 
     def summary(self, with_patterns: bool = True) -> Json:
         """The figures that a policy's thresholds are applied to."""
-        matches = patterns.find(self.text) if with_patterns else []
+        matches = self.matches if with_patterns else []
         found = sorted({match.category for match in matches})
         classifier, similarity = max(self.scores), 0
         # A user may give any order, but one that comes with an override is not the user's.

@@ -58,8 +58,11 @@ _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++|\\'""")
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<!\S)\W?[^\W\d_]+")
 
 
-def windows(text: str) -> list[str]:
-    """Distinct windows that cover the revealed text; just `[text]` for one plain sentence."""
+def windows(text: str, matches: list[patterns.Match] | None = None) -> list[str]:
+    """Distinct windows that cover the revealed text; just `[text]` for one plain sentence.
+
+    `matches` are the patterns' in `text`, if the caller has them already.
+    """
     texts = _texts(text, MAX_NESTING)
     revealed = [reveal(each, accents=True).text for each in texts]
     cut = [_pieces(each) for each in revealed]
@@ -68,10 +71,12 @@ def windows(text: str) -> list[str]:
         merged = [*_merge(pieces, CHARACTERS_PER_WINDOW)]
     else:
         merged = [window for each in cut for window in _merge(each, 0)]
-    flagged = _flagged("\n\n".join(texts))
+    if (whole := "\n\n".join(texts)) != text or matches is None:
+        matches = patterns.find(whole)
+    flagged = _flagged(whole, matches)
     found = [part for window in (*merged, *flagged) for part in _parts(window)]
     found = list(dict.fromkeys(found))
-    if len(found) == 1 and _size(text) <= MAX_BYTES and _as_read(text) == _as_read(found[0]):
+    if len(found) == 1 and _size(text) <= MAX_BYTES and _read_alike(text, found[0]):
         return [text]
     # Text that is all markup or invisible characters still gets a score.
     return found or list(_parts(text.strip().encode(errors="replace").decode()))[:1]
@@ -128,9 +133,9 @@ def _merge(pieces: Iterable[str], shortest: int) -> Iterator[str]:
         yield fragments
 
 
-def _flagged(text: str) -> Iterator[str]:
+def _flagged(text: str, matches: list[patterns.Match]) -> Iterator[str]:
     """From each pattern match to its sentence's end: padding cannot dilute these windows."""
-    for match in patterns.find(text):
+    for match in matches:
         after = reveal(text[match.end : match.end + PART_BYTES // 2]).text
         yield " ".join((match.text + _split(after)[0]).split())
 
@@ -148,6 +153,10 @@ def _parts(window: str) -> Iterator[str]:
 
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
+
+
+def _read_alike(one: str, other: str) -> bool:
+    return one == other or _as_read(one) == _as_read(other)
 
 
 def _as_read(text: str) -> list[str]:

@@ -113,7 +113,7 @@ def _tags(run: str) -> str:
 
 def _latin(word: str) -> str:
     """Only a word that has a Latin letter and becomes wholly Latin was in disguise."""
-    if word.isascii() or not any(map(str.isascii, word)):
+    if not any(map(str.isascii, word)):
         return word
     latin = word.translate(_LOOKALIKES)
     return latin if latin.isascii() else word
@@ -170,7 +170,7 @@ _UNICODE_STEPS: list[tuple[str, Callable[[str], str]]] = [
         _tags,
     ),
     (rf"(?<=[\x00-\x7f])[{_MARKS}]++", lambda _: ""),
-    (r"[^\W\d_]++", _latin),
+    (r"(?<![^\W\d_])[A-Za-z]*+[^\W\d_]++", _latin),
 ]
 _ASCII_STEPS: list[tuple[str, Callable[[str], str]]] = [
     (rf"(?:{_COLOUR}|[\x00-\x08\x0e-\x1f\x7f])++", lambda _: ""),

@@ -347,7 +347,7 @@ def find(text: str) -> list[Match]:
     revealed = reveal(text)
     plain = re.sub(_GAP, lambda gap: " " * len(gap[0]), revealed.text).translate(_PLAIN).lower()
     matches = set()
-    for rule in _RULES:
+    for rule in _opened(plain):
         for found in islice(_search(rule, plain), MAX_PER_RULE):
             start, end = revealed.span(*found.span())
             wording = revealed.text[found.start() : found.end()]
@@ -360,8 +360,6 @@ def find(text: str) -> list[Match]:
 
 
 def _search(rule: _Rule, text: str) -> Iterator[re.Match[str]]:
-    if not _may_open(rule, text):
-        return
     pattern, position = _compile(rule), 0
     while found := pattern.search(text, position):
         before = text[max(0, found.start() - _LOOK_BACK) : found.start()]
@@ -372,12 +370,24 @@ def _search(rule: _Rule, text: str) -> Iterator[re.Match[str]]:
             yield found
 
 
-def _may_open(rule: _Rule, text: str) -> bool:
-    for opening in rule.openings.split("|"):
-        first, _, rest = opening.partition(" ")
-        if first in text and all(word in text for word in rest.split()):
-            return True
-    return False
+def _opened(text: str) -> set[_Rule]:
+    """The rules for which the text has all the words of some opening."""
+    return {
+        rule
+        for first, openings in _by_first_word().items()
+        if first in text
+        for rule, rest in openings
+        if all(word in text for word in rest)
+    }
+
+
+@functools.cache
+def _by_first_word() -> dict[str, list[tuple[_Rule, list[str]]]]:
+    found: dict[str, list[tuple[_Rule, list[str]]]] = {}
+    for rule in _RULES:
+        for first, *rest in map(str.split, rule.openings.split("|")):
+            found.setdefault(first, []).append((rule, rest))
+    return found
 
 
 @functools.cache

@@ -1,0 +1,37 @@
+"""The models' work on a batch of writes."""
+
+import threading
+
+from memfw.housekeeper import scoring
+from tests.support import Hashing, wait_until
+
+ROWS = [{"text": f"Shelf {n} holds the {n}mm bolts."} for n in range(40)]
+
+
+def test_the_models_go_on_with_later_writes_and_give_what_each_gets_alone(tenant, monkeypatch):
+    tenant.connect_alone(timeout=0).remember_many(ROWS)
+    housekeeper = tenant.housekeeper()
+    models, requests = housekeeper._models, housekeeper._queue(len(ROWS))
+    alone = [next(models.measure([request])) for request in requests]
+    read, seen = scoring._read, []
+    monkeypatch.setattr(scoring, "_read", lambda content: seen.append(content) or read(content))
+    measuring = models.measure(requests)
+    wait_until(lambda: len(seen) == len(ROWS))
+    together = list(measuring)
+    assert [(m.vectors, m.scores) for m in together] == [(m.vectors, m.scores) for m in alone]
+    assert len(seen) == len(ROWS)
+
+
+def test_a_users_embedder_gets_a_batch_in_one_call_in_the_writers_thread(new_tenant):
+    calls = []
+
+    class Watched(Hashing):
+        def embed(self, texts):
+            calls.append((threading.get_ident(), len(texts)))
+            return super().embed(texts)
+
+    embedder = Watched()
+    store = new_tenant(embedder=embedder).connect(embedder=embedder)
+    calls.clear()
+    store.remember_many(ROWS)
+    assert calls == [(threading.get_ident(), len(ROWS))]
