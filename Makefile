@@ -43,6 +43,7 @@ bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.adapters
 	$(BIN)/python -m bench.startup
+	$(BIN)/python -m bench.verify
 	$(BIN)/python -m bench.verifier
 	$(BIN)/python -m bench.scale
 

@@ -6,7 +6,6 @@ memory, which has a second signature. Each memory has a line with its text and o
 
 import argparse
 import json
-import math
 import os
 import random
 import subprocess
@@ -24,6 +23,7 @@ from uuid import UUID
 from nacl.signing import SigningKey
 
 from bench import report
+from memfw_pl.ledger.weights import reweigh
 from memfw_pl.screen.thresholds import thresholds
 from memfw_verify.crypto import tag
 from memfw_verify.merkle import Tree, leaf_hash
@@ -178,14 +178,12 @@ class Log:
     def outcome(self) -> None:
         memory, outcome = self._random.choice(self.memories), self._random.choice((1, 1, -1))
         state = self.heads[memory][2]
-        total, weight = state["sum"] + outcome, state["weight"]
-        if total * outcome > 0:
-            weight = min(3000, max(100, round(weight * math.exp(0.2 * math.tanh(total)))))
-        state = state | {"sum": total, "weight": weight}
+        total = state["sum"] + outcome
+        state = state | {"sum": total, "weight": reweigh(state["weight"], total, outcome)}
         self._append("provenance", memory, "outcome", {"outcome": outcome}, state)
 
     def checkpoint(self) -> str:
-        origin = f"memfw/{TENANT}/0"
+        origin = f"memfw/{TENANT}/{bytes(ROOT.verify_key)[:16].hex()}/0"
         text = f"{origin}\n{self.tree.size}\n{b64encode(self.tree.root()).decode()}\n"
         key_id = sha256(origin.encode() + b"\n\1" + bytes(HOUSEKEEPER.verify_key)).digest()[:4]
         signature = b64encode(key_id + HOUSEKEEPER.sign(text.encode()).signature).decode()
@@ -202,7 +200,7 @@ class Log:
     ) -> None:
         heads = {} if chain == "epistemic" else self.heads  # nothing follows a screen
         position, previous, before = heads.get(memory, (0, None, {}))
-        entry: Object = {"v": 1, "tenant": TENANT, "index": self.tree.size, "epoch": 1}
+        entry: Object = {"v": 2, "tenant": TENANT, "index": self.tree.size, "epoch": 1}
         entry |= {"chain": chain, "memory": memory, "position": position, "previous": previous}
         entry |= {"time": 1_770_000_000_000_000 + self.tree.size, "by": "app", "note": None}
         body = _json(entry | {"kind": kind, "detail": detail, "state": state})

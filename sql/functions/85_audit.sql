@@ -1,4 +1,4 @@
--- Export and verification. Both are STABLE, so each sees one snapshot while others write.
+-- Export and verification. All are STABLE, so each sees one snapshot while others write.
 
 -- A row without an id goes out under the nil UUID, which no memory has.
 CREATE FUNCTION memfw._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
@@ -96,3 +96,15 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._verify(memfw._tenant(tenant), root_key, checkpoint) $$;
 COMMENT ON FUNCTION memfw.verify IS 'check everything stored, best against a root key and a checkpoint kept outside';
 GRANT EXECUTE ON FUNCTION memfw.verify TO memfw_app, memfw_housekeeper, memfw_reviewer;
+
+CREATE FUNCTION memfw._verify_rows(tenant text, root_key text) RETURNS boolean
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("verify.rows_hold", tenant, root_key) $$;
+
+CREATE FUNCTION memfw.verify_rows(root_key text DEFAULT NULL, tenant text DEFAULT NULL)
+RETURNS boolean STABLE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._verify_rows(memfw._tenant(tenant), root_key) $$;
+COMMENT ON FUNCTION memfw.verify_rows IS 'for a client that replays the entries itself: whether every other row follows from them';
+GRANT EXECUTE ON FUNCTION memfw.verify_rows TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -77,7 +77,7 @@ class OneConnection(Database):
     """Lets the client see what a transaction has not committed."""
 
     def __init__(self, connection):
-        self._connection = connection
+        self._connection, self.size = connection, 1
         configure(connection)
 
     @contextmanager

@@ -1,13 +1,12 @@
 """One principal's line to one tenant: file a request, wait for it, read verified answers."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from memfw._core import queries, validation
+from memfw._core import queries, validation, verifying
 from memfw._core.credentials import Credentials
 from memfw._core.database import Database, translated
 from memfw._core.housekeeping import LocalHousekeeper, Settled
@@ -16,7 +15,6 @@ from memfw._core.validation import Id
 from memfw.errors import Denied, InvalidInput, NotFound, Tampered, Unavailable
 from memfw.results import Event, Memory, Report
 from memfw_pl.ledger import records
-from memfw_pl.ledger.audit import Audit
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.tenant import Key, Tenant
 
@@ -76,7 +74,7 @@ class Client:
     def export(self) -> Iterator[str]:
         """The lines that `memfw-verify` reads. An application's leave out quarantined content."""
         self._sign_log()
-        return self._export()
+        return verifying.export(self._database, self.tenant)
 
     def verify(self, checkpoint: str | None = None) -> Report:
         """Check all that is stored against the root key, and this checkpoint or the kept one."""
@@ -87,12 +85,7 @@ class Client:
         if checkpoint is None:
             with suppress(Tampered):  # the report will say what is wrong
                 self._chain()  # a standby that lags would look rolled back, so wait for it
-        result = self._database.value(queries.VERIFY, self.root_key, kept, self.tenant)
-        if result["ok"]:
-            # A superuser can replace the SQL verifier, so its yes is not enough.
-            audit = Audit(self._log_verifier.pinned, kept, partial=True)
-            audit.run(map(json.loads, self._export()))
-            result = audit.result
+        result = verifying.verify(self._database, self.tenant, self.root_key, kept)
         if result["ok"] and checkpoint is None:
             self.checkpoint()
         return Report.of(result)
@@ -191,8 +184,3 @@ class Client:
         if self._housekeeper:
             with suppress(Denied, Tampered):
                 self._housekeeper.checkpoint()
-
-    def _export(self) -> Iterator[str]:
-        with self._database.connection() as connection:
-            for row in connection.cursor().stream(queries.EXPORT, [self.tenant], size=200):
-                yield row["line"]

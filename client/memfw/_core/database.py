@@ -107,7 +107,7 @@ class Database:
     """`dsn` is called for each new connection, so that it can restart the embedded server."""
 
     def __init__(self, dsn: Callable[[], str], size: int = 8) -> None:
-        self.dsn = dsn
+        self.dsn, self.size = dsn, size
         self._owner, self._borrowed = os.getpid(), False
         self._used: weakref.WeakKeyDictionary[Connection, float] = weakref.WeakKeyDictionary()
         with translated(), open_connection(dsn()) as first:  # a pool would hide why it fails

@@ -5,6 +5,7 @@
 HISTORY = "SELECT memfw.history_evidence(%s, %s)"
 STATUS = "SELECT memfw.status(%s)"
 VERIFY = "SELECT to_json(memfw.verify(%s, %s, %s))"
+VERIFY_ROWS = "SELECT memfw.verify_rows(%s, %s)"
 EVIDENCE = "SELECT memfw.evidence(%s::uuid[], %s)"
 UNSETTLED = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], %s)"
 EXPORT = "SELECT memfw.export(%s) AS line"

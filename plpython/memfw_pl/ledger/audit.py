@@ -4,6 +4,7 @@ The lines come straight from `memfw.export`, so their layout is taken on trust a
 are not. `memfw-verify` is the reader for files.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -18,6 +19,7 @@ from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
 MAX_PROBLEMS = 100
+_UNWRITTEN = Heads()
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Audit:
 
         unseen = dict(self.memories)
         while line["type"] == "memory":
-            self._check_memory(line, unseen.pop(line["id"], Heads()))
+            self._check_memory(line, unseen.pop(line["id"], _UNWRITTEN))
             line = next(lines)
         for memory in unseen:
             self.report(Problem("state_mismatch", "the memory's rows are gone", None, memory))
@@ -106,7 +108,10 @@ class Audit:
         except Violation as violation:
             memory = entry.memory if entry else None
             self.report(Problem(violation.reason, violation.detail, self.tree.size, memory))
-            return
+        else:
+            self._take(entry)
+
+    def _take(self, entry: Entry) -> None:
         self._on_entry(entry, self.tree.append(entry.hash))
         if self.tree.size in self._roots:
             self._roots[self.tree.size] = self.tree.root
@@ -124,7 +129,7 @@ class Audit:
                 self._exemplars[entry.memory] = entry.detail["exemplars"]
 
     def _heads_of(self, memory: str) -> Heads:
-        return self.memories.get(memory, Heads())
+        return self.memories.get(memory, _UNWRITTEN)
 
     def _check_checkpoint(self, note: str | None, kept: bool) -> None:
         with self._reporting():
@@ -167,3 +172,14 @@ class Audit:
             yield
         except Violation as violation:
             self.report(Problem(violation.reason, violation.detail, index, memory))
+
+
+class RowAudit(Audit):
+    """Takes each memory's entries on trust, so a forged one may raise any error of shape."""
+
+    def _replay(self, line: Json) -> None:
+        entry = Entry(line["body"].encode(), json.loads(line["body"]))
+        if entry.memory is None:  # checkpoints need the tenant's keys
+            super()._replay(line)
+        else:
+            self._take(entry)

@@ -22,10 +22,11 @@ _NOTES = Query(
     " AS index, encode(salt, 'hex') AS salt, text FROM memfw.notes WHERE tenant = $1 ORDER BY 2",
     "text",
 )
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def text_lines(name: str, reviewer: bool) -> Iterator[str]:
-    return (json.dumps(line, ensure_ascii=False) for line in lines(name, reviewer))
+    return map(_encode, lines(name, reviewer))
 
 
 def lines(name: str, reviewer: bool) -> Generator[Json, None, None]:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-from memfw_pl.ledger.audit import Audit, Problem
+from memfw_pl.ledger.audit import Audit, Problem, RowAudit
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import Json, is_hash
 from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server import export, index
 from memfw_pl.server.spi import Query
@@ -26,8 +27,26 @@ _STRAYS = Query("SELECT * FROM memfw._stray_rows($1)", "text")
 
 
 def verify(name: str, root_key: str | None, kept: str | None) -> Json:
+    _require_key(root_key)
+    result = _run(Audit, name, root_key, kept).result
+    return result | {"problems": json.dumps(result["problems"])}
+
+
+def rows_hold(name: str, root_key: str | None) -> bool:
+    """What `verify` would say, if the entries are sound."""
+    _require_key(root_key)
+    try:
+        return not _run(RowAudit, name, root_key, None).problems
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError, Violation):
+        return False
+
+
+def _require_key(root_key: str | None) -> None:
     if root_key is not None and not is_hash(root_key):
         raise Invalid("root_key must be 64 lower-case hex digits")
+
+
+def _run(kind: type[Audit], name: str, root_key: str | None, kept: str | None) -> Audit:
     stored_key = _ROOT_KEY.value(name)
     columns = _ENTRY_COLUMNS.stream(name)
     written: dict[str | None, int] = {}
@@ -41,7 +60,7 @@ def verify(name: str, root_key: str | None, kept: str | None) -> Json:
             misfiled.append(_problem("a column of entries", entry.index, entry.memory))
 
     pinned = root_key or stored_key
-    audit = Audit(Tenant.pinned(name, pinned), kept, False, compare_columns)
+    audit = kind(Tenant.pinned(name, pinned), kept, False, compare_columns)
     if is_hash(pinned):
         # An audit may stop early, and a cursor left to the garbage collector blocks the commit.
         with closing(columns), closing(export.lines(name, reviewer=True)) as lines:
@@ -51,29 +70,36 @@ def verify(name: str, root_key: str | None, kept: str | None) -> Json:
     # Derived data can only be judged against a ledger and content that hold.
     for problem in [] if audit.problems else [*misfiled, *_check_derived(name, audit, written)]:
         audit.report(problem)
-    return audit.result | {"problems": json.dumps(audit.result["problems"])}
+    return audit
 
 
 def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> Iterator[Problem]:
-    for row in _DERIVED.stream(name):
-        memory, content = row["memory"], json.loads(row["content"])
-        heads, due = audit.memories[memory], (written[memory], fingerprint(content))
-        if (row["written"], row["fingerprint"]) != due:
-            yield _problem("a column of contents", memory=memory)
-        if row["index_version"] == index.version():
-            yield from (_problem(at, memory=memory) for at in _misindexed(row, content, heads))
-        elif not index.is_version(row["index_version"] or ""):
-            yield _problem("contents.index_version", memory=memory)
-        elif status_of(heads) != "stored" and json.loads(row["postings"]):
-            yield _problem("the word index", memory=memory)
+    with closing(_DERIVED.stream(name)) as rows:
+        for row in rows:
+            memory = row["memory"]
+            for place in _misderived(row, audit.memories[memory], written[memory]):
+                yield _problem(place, memory=memory)
     for row in _STRAYS.stream(name):
         yield _problem(row["place"], row["index"], row["memory"])
 
 
+def _misderived(row: Json, heads: Heads, written: int) -> Iterator[str]:
+    content = json.loads(row["content"])
+    if (row["written"], row["fingerprint"]) != (written, fingerprint(content)):
+        yield "a column of contents"
+    if row["index_version"] == index.version():
+        yield from _misindexed(row, content, heads)
+    elif not index.is_version(row["index_version"] or ""):
+        yield "contents.index_version"
+    elif status_of(heads) != "stored" and json.loads(row["postings"]):
+        yield "the word index"
+
+
 def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
     words = index.count_words(content["text"]) if status_of(heads) == "stored" else Counter()
-    postings = [[content["namespace"], w, n, words.total()] for w, n in words.items()]
-    if sorted(json.loads(row["postings"]), key=str) != sorted(postings, key=str):
+    length, postings = words.total(), json.loads(row["postings"])
+    due = {(content["namespace"], word, count, length) for word, count in words.items()}
+    if len(postings) != len(due) or set(map(tuple, postings)) != due:
         yield "the word index"
     if row["opening"] != opening_key(content["text"]):
         yield "a column of contents"
