@@ -46,6 +46,7 @@ bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.verify
 	$(BIN)/python -m bench.verifier
 	$(BIN)/python -m bench.scale
+	$(BIN)/python -m bench.namespaces
 
 bench-soak: .venv/bench-ready
 	$(BIN)/python -m bench.soak

@@ -17,7 +17,7 @@ from memfw.models.embedders import describe, minilm
 from memfw.screening.reading import Reading
 
 if TYPE_CHECKING:
-    from langgraph.store.postgres import PostgresStore
+    from langgraph.store.base import BaseStore
 
 PEER = "PostgresStore"
 _PEER_DATABASE = "peer"
@@ -28,20 +28,20 @@ _OWN_MINILM = minilm.__wrapped__()
 class Peer:
     """LangGraph's PostgresStore. Texts go in under keys, and a search returns the keys."""
 
-    def __init__(self, store: "PostgresStore") -> None:
-        self._store = store
+    def __init__(self, store: "BaseStore") -> None:
+        self.store = store
 
     def put(self, texts: Mapping[str, str], namespace: str) -> None:
         from langgraph.store.base import PutOp
 
-        self._store.batch([PutOp((namespace,), key, {"text": text}) for key, text in texts.items()])
+        self.store.batch([PutOp((namespace,), key, {"text": text}) for key, text in texts.items()])
 
     def delete(self, keys: Iterable[str], namespace: str) -> None:
         for key in keys:
-            self._store.delete((namespace,), key)
+            self.store.delete((namespace,), key)
 
     def search(self, query: str, k: int, namespace: str) -> list[str]:
-        return [item.key for item in self._store.search((namespace,), query=query, limit=k)]
+        return [item.key for item in self.store.search((namespace,), query=query, limit=k)]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A LangGraph store. An item is a memory under its key, in the namespace of its joined labels."""
 
 import asyncio
+import heapq
 import json
 import operator
 import re
@@ -8,11 +9,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw._core import keyed, validation
+from memfw._core import keyed, nearby, validation
 from memfw._core.embedding import embed_queries
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
@@ -53,6 +54,7 @@ Test = Callable[[Any], bool]
 # Other memories may share a namespace with the items.
 _ITEMS = "metadata.langgraph.created IS NOT NULL"
 _INDEXED = "metadata.langgraph.indexed IS TRUE"
+_TOGETHER = 10  # namespaces in one recall, and the fewest hits that it is asked for
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _QUOTED = re.compile(r'"\t((?:\t""|(?!\t").)*+)\t"|"([^"]*+)"', re.DOTALL)
@@ -219,36 +221,54 @@ class MemfwStore(BaseStore):
         if not (op.query and op.query.strip()):
             items = map(_found, self._newest(prefix))
             return list(islice((item for item in items if passes(item.value)), *page))
-        found = [
-            item
-            for name in self._store.namespaces(prefix, _INDEXED)
-            if _is_under(prefix, name)
-            for item in islice(self._ranked(name, op.query, passes, page[1]), page[1])
-        ]
-        return sorted(found, key=lambda item: -(item.score or 0))[slice(*page)]
+        best = self._best(prefix, op.query, page[1])
+        found = list(islice((item for item in best if passes(item.value)), page[1]))
+        for better, worse in pairwise(found):
+            worse.score = min(worse.score or 0, better.score or 0)
+        return found[page[0] :]
 
     def _newest(self, prefix: str) -> list[Memory]:
         found = self._store.list(prefix, where=_ITEMS) if prefix else []
-        found += self._store.list(prefix and f"{prefix}.", prefix=True, where=_ITEMS)
+        if (below := _below(prefix)) is not None:
+            found += self._store.list(below, prefix=True, where=_ITEMS)
         values = {(memory.namespace, memory.key): memory for memory in reversed(found)}
         return sorted(values.values(), key=lambda memory: memory.at or _EPOCH, reverse=True)
 
-    def _ranked(self, name: str, query: str, passes: Test, wanted: int) -> Iterator[SearchItem]:
-        """A namespace's items in recall's order, asking for more as the filter discards them."""
+    def _groups(self, prefix: str, query: str) -> Iterator[list[list[str]]]:
+        """The namespaces under a prefix, nearest first, in rounds of groups to recall together."""
+        own, below = [prefix] if prefix else [], _below(prefix)
+        if below is None:
+            yield [own]
+            return
+        for names in nearby.namespaces(self._store, below, query, _INDEXED, _TOGETHER):
+            first, *rest = (
+                names[at : at + _TOGETHER] for at in range(0, len(names) or 1, _TOGETHER)
+            )
+            yield list(filter(None, [own + first, *rest]))
+            own = []
+
+    def _best(self, prefix: str, query: str, wanted: int) -> Iterator[SearchItem]:
+        """A group is recalled once those before it have given as many items as they have names."""
+        best: Iterator[SearchItem] = iter(())
+        for groups in self._groups(prefix, query):
+            ranked = (self._ranked(names, query, wanted) for names in groups)
+            best = heapq.merge(best, *ranked, key=lambda item: -(item.score or 0))
+            yield from islice(best, sum(map(len, groups)))
+            wanted = _TOGETHER
+        yield from best
+
+    def _ranked(self, names: list[str], query: str, k: int) -> Iterator[SearchItem]:
+        """Their items in recall's order, asking for more as they are needed."""
         seen: set[UUID] = set()
-        k, scale = max(wanted, 25), None
+        k, scale = max(k, _TOGETHER), None
         while True:
-            recalled = self._store.recall(query, min(k, limits.MAX_K), name, _INDEXED)
+            recalled = self._store.recall(query, min(k, limits.MAX_K), names, _INDEXED)
             hits = recalled.hits
             for hit in (hit for hit in hits if hit.id not in seen):
                 seen.add(hit.id)
                 scale = scale or self._nearness(query, hit) / (hit.score or 1)
-                item = _found(hit, hit.score * scale)
-                if (
-                    passes(item.value)
-                    and hit.id in [m.id for m in self._current(name, hit.key)][:1]
-                ):
-                    yield item
+                if self._is_value(hit):
+                    yield _found(hit, hit.score * scale)
             if len(hits) + len(recalled.withheld) < min(k, limits.MAX_K):
                 return
             if k >= limits.MAX_K:
@@ -256,15 +276,20 @@ class MemfwStore(BaseStore):
             k *= 8
         # Past recall's limit a filter must still find its items, though they go unranked.
         seen |= {each.id for each in recalled.withheld}
-        values = {m.key: m for m in reversed(self._store.list(name, where=_ITEMS))}
+        listed = [memory for name in names for memory in self._store.list(name, where=_ITEMS)]
+        values = {(memory.namespace, memory.key): memory for memory in reversed(listed)}
         for memory in values.values():
             if memory.id not in seen and _kept(memory)["indexed"]:
-                item = _found(memory, 0.0)
-                if passes(item.value):
-                    yield item
+                yield _found(memory, 0.0)
+
+    def _is_value(self, hit: Hit) -> bool:
+        """What outranks it under its key may be a memory that is no item."""
+        if hit.outranked_by is None:
+            return True
+        return hit.id in [each.id for each in self._current(hit.namespace or "", hit.key)][:1]
 
     def _nearness(self, query: str, best: Hit) -> float:
-        """Recall scores against a namespace's best hit. Its cosine lets namespaces compare."""
+        """Recall scores against its best hit, whose cosine lets two recalls compare."""
         embedder = self._store.embedder
         cosines = embedder.embed(passages(best.text or "")) @ embed_queries(embedder, [query])[0]
         return max(float(cosines.max()), 0.001) / (2 if best.untrusted else 1)
@@ -288,8 +313,10 @@ def _path(name: str | None) -> Path:
     return tuple(name.split(".")) if name else ()
 
 
-def _is_under(prefix: str, name: str) -> bool:
-    return not prefix or f"{name}.".startswith(f"{prefix}.")
+def _below(name: str) -> str | None:
+    """How the namespaces under this one start, unless its name leaves no room for any."""
+    is_full = len(name.encode(errors="replace")) >= limits.MAX_BYTES["namespace"]
+    return None if is_full else name and f"{name}."
 
 
 def _matches(condition: MatchCondition, path: Path) -> bool:

@@ -23,7 +23,7 @@ END $$;
 -- All that ranking needs of a recallable memory, so that it is looked up once.
 CREATE TYPE memfw._match AS (
     memory uuid, trust text, label text, weight int, derived boolean, text text, session text, happened timestamptz,
-    written bigint, key text, cosine float8, words float8
+    written bigint, key text, space text, cosine float8, words float8
 );
 
 -- A query names the width of its graph, so each graph has a function that keeps its plan.
@@ -37,18 +37,19 @@ BEGIN
     LOOP
         EXECUTE format($function$
             CREATE FUNCTION memfw._search_graph_%1$s(
-                name text, space text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
+                name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
             ) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
             SECURITY INVOKER SET search_path = pg_catalog, pg_temp
             SET enable_sort = off SET hnsw.iterative_scan = relaxed_order SET hnsw.ef_search = 64 AS $$
             BEGIN
                 RETURN QUERY
-                SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key,
+                SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace,
                     -near.distance, 0::float8
                 FROM (
                     SELECT v.memory, v.embedding::@extschema:vector@.halfvec(%1$s) OPERATOR(@extschema:vector@.<#>) probe AS distance
                     FROM memfw.vectors v
-                    WHERE @extschema:vector@.vector_dims(v.embedding) = %1$s AND v.tenant = name AND v.model = embedder AND v.namespace = space
+                    WHERE @extschema:vector@.vector_dims(v.embedding) = %1$s
+                      AND v.tenant = name AND v.model = embedder AND v.namespace BETWEEN first AND last
                     ORDER BY 2 OFFSET 0) near, LATERAL (
                     SELECT * FROM memfw._recallable r
                     WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
@@ -66,29 +67,32 @@ BEGIN
         AND memories ^ 2 > 300 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass);
 END $$;
 
--- The memories nearest to `probe`, some perhaps twice. The planner chooses badly under row-level security, so this does.
+-- The memories nearest to `probe` in the namespaces from `first` to `last`, some perhaps twice.
+-- The planner chooses badly under row-level security, so this does.
 CREATE FUNCTION memfw._nearest(
-    name text, space text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
+    name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
 ) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width int := @extschema:vector@.vector_dims(probe);
-    size float8 := (SELECT n.memories FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = space);
+    size float8 := (SELECT sum(n.memories) FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace BETWEEN first AND last);
     met int := 0;
 BEGIN
     IF memfw._suits_graph(size, width) THEN
-        RETURN QUERY EXECUTE format('SELECT * FROM memfw._search_graph_%s($1, $2, $3, $4, $5, $6)', width)
-        USING name, space, embedder, probe, filter, pool;
+        RETURN QUERY EXECUTE format('SELECT * FROM memfw._search_graph_%s($1, $2, $3, $4, $5, $6, $7)', width)
+        USING name, first, last, embedder, probe, filter, pool;
         GET DIAGNOSTICS met = ROW_COUNT;
     END IF;
     IF 2 * met > pool THEN
         RETURN;
     END IF;
     RETURN QUERY
-    SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, -near.distance, 0::float8
+    SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace,
+        -near.distance, 0::float8
     FROM (
         SELECT v.memory, min(v.embedding OPERATOR(@extschema:vector@.<#>) probe) AS distance FROM memfw.vectors v
-        WHERE v.tenant = name AND v.model = embedder AND v.namespace = space GROUP BY v.memory ORDER BY 2 OFFSET 0) near, LATERAL (
+        WHERE v.tenant = name AND v.model = embedder AND v.namespace BETWEEN first AND last
+        GROUP BY v.memory ORDER BY 2 OFFSET 0) near, LATERAL (
         SELECT * FROM memfw._recallable r
         WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     LIMIT pool;
@@ -127,6 +131,7 @@ CREATE FUNCTION memfw._matches(
     name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
 ) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
 DECLARE
     k1 float8 := memfw._constant('bm25_k1');
     b float8 := memfw._constant('bm25_b');
@@ -141,18 +146,18 @@ BEGIN
             WHERE w.tenant = name AND w.namespace = space AND w.word = t.word OFFSET 0) w
         WHERE space <> ALL (t.common_in) GROUP BY w.memory ORDER BY 2 DESC, 1),
     candidates AS (
-        SELECT n.memory, n.trust, n.label, n.weight, n.derived, n.text, n.session, n.happened, n.written, n.key,
+        SELECT n.memory, n.trust, n.label, n.weight, n.derived, n.text, n.session, n.happened, n.written, n.key, n.space,
             n.cosine, coalesce(w.score, 0) AS score
-        FROM memfw._nearest(name, space, embedder, probe, filter, pool) n LEFT JOIN by_rare_words w USING (memory)
+        FROM memfw._nearest(name, space, space, embedder, probe, filter, pool) n LEFT JOIN by_rare_words w USING (memory)
         WHERE probe IS NOT NULL
         UNION ALL
         -- An expired memory keeps its words, and must take no other's place.
-        (SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, NULL, w.score
+        (SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace, NULL, w.score
          FROM by_rare_words w, LATERAL (
             SELECT * FROM memfw._recallable r
             WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
          LIMIT pool))
-    SELECT c.memory, c.trust, c.label, c.weight, c.derived, c.text, c.session, c.happened, c.written, c.key,
+    SELECT c.memory, c.trust, c.label, c.weight, c.derived, c.text, c.session, c.happened, c.written, c.key, c.space,
         CASE WHEN probe IS NOT NULL THEN coalesce(c.cosine, (
             SELECT max(CASE v.model WHEN embedder THEN -(v.embedding OPERATOR(@extschema:vector@.<#>) probe) END)
             FROM memfw.vectors v WHERE v.tenant = name AND v.memory = c.memory)) END,

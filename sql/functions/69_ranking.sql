@@ -34,7 +34,7 @@ BEGIN
                 1 / (1 + exp(memfw._constant('relevance_bias') - memfw._constant('relevance_words') * m.found
                     - memfw._constant('relevance_cosine') * m.nearness / (1 - floor))) END AS relevance
         FROM (
-            SELECT s.space, m.*, greatest(m.cosine - floor, 0) AS nearness, least(coalesce(m.words / whole, 0), 1) AS found
+            SELECT m.*, greatest(m.cosine - floor, 0) AS nearness, least(coalesce(m.words / whole, 0), 1) AS found
             FROM unnest(spaces) AS s (space), memfw._matches(name, s.space, terms, embedder, probe, filter, pool) m) m),
     -- The better turns lend part of their score to those around them, and the best to its whole session.
     shares AS (

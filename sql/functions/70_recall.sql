@@ -86,3 +86,41 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 AS $$ SELECT memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces) $$;
 COMMENT ON FUNCTION memfw.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
 GRANT EXECUTE ON FUNCTION memfw.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
+
+CREATE FUNCTION memfw.nearest_namespaces(
+    prefix text, embedding @extschema:vector@.vector, model text, count int DEFAULT 10, filter jsonpath DEFAULT NULL,
+    tenant text DEFAULT NULL
+) RETURNS text[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant);
+    last text := prefix || repeat(chr(1114111), 128);  -- no name is longer
+    listed text[];
+    near text[];
+BEGIN
+    PERFORM memfw._check_string('namespace', prefix);
+    IF count > 0 IS NOT TRUE THEN
+        PERFORM memfw._fail('invalid', 'count must be at least 1');
+    END IF;
+    listed := ARRAY(
+        SELECT n.namespace FROM memfw.namespaces n
+        WHERE n.tenant = name AND n.namespace BETWEEN prefix AND last AND (
+            SELECT true FROM memfw._recallable r
+            WHERE r.tenant = name AND r.namespace = n.namespace AND r.written >= 0 AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
+        ORDER BY n.namespace LIMIT count::bigint + 1);
+    IF cardinality(listed) <= count THEN
+        RETURN listed;
+    END IF;
+    -- One namespace may hold many of the nearest memories, so look further until there are enough.
+    FOR reach IN 1..3 LOOP
+        near := ARRAY(
+            SELECT m.space
+            FROM memfw._nearest(name, prefix, last, model, embedding::@extschema:vector@.halfvec, filter, (count * 4 ^ reach)::int) m
+            GROUP BY m.space ORDER BY max(m.cosine) DESC, m.space LIMIT count);
+        EXIT WHEN cardinality(near) = count;
+    END LOOP;
+    RETURN (near || ARRAY(SELECT other FROM unnest(listed) other WHERE other <> ALL (near)))[:count];
+END $$;
+COMMENT ON FUNCTION memfw.nearest_namespaces IS 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model';
+GRANT EXECUTE ON FUNCTION memfw.nearest_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;

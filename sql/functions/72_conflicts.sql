@@ -67,7 +67,7 @@ BEGIN
     IF cardinality(others) = exactly THEN
         others := ARRAY(
             SELECT DISTINCT near.memory FROM memfw.vectors own, memfw._nearest(
-                name, space, own.model, own.embedding,
+                name, space, space, own.model, own.embedding,
                 (SELECT string_agg(format('$.trust == "%s"', level), ' || ') FROM unnest(levels) level)::jsonpath,
                 most + cardinality(paired)) near
             WHERE own.tenant = name AND own.memory = id);

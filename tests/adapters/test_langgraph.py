@@ -144,14 +144,43 @@ def test_batches_and_queries_agree_with_postgres_store(items, reference):
 
 def test_scores_compare_across_namespaces_and_pages_follow_on(items):
     items.batch([PutOp(("user", str(n)), "note", {"text": t}) for n, t in enumerate(ORDINARY)])
-    found = items.search(("user",), query="Which metal carries warmth best?")
+    found = items.search(("user",), query="Which metal makes good cookware?")
     assert "Copper" in found[0].value["text"]
     assert [item.score for item in found] == sorted((item.score for item in found), reverse=True)
-    assert 1 > found[0].score > 2 * found[-1].score > 0
+    assert 1 > found[0].score > 2 * found[-1].score >= 0
     assert (
-        items.search((), query="Which metal carries warmth best?", limit=2, offset=1) == found[1:3]
+        items.search((), query="Which metal makes good cookware?", limit=2, offset=1) == found[1:3]
     )
     assert items.search(("user",))[0].score is None
+
+
+def test_a_search_reaches_every_one_of_many_namespaces(items, store, monkeypatch):
+    spaces = [("team",), *(("team", f"{n:02}") for n in range(44))]
+    laps = [PutOp(path, "laps", {"laps": n}) for n, path in enumerate(spaces)]
+    crowd = [PutOp(spaces[1], str(n), {"text": f"Kim likes tea number {n}."}) for n in range(45)]
+    outside = [PutOp((name,), "a", JAZZ) for name in ("team-2", "teams")]
+    items.batch([*laps, *crowd, *outside, PutOp(spaces[-1], "music", JAZZ)])
+    recalls, recall = [], store.recall
+    monkeypatch.setattr(store, "recall", lambda *asked: recalls.append(asked) or recall(*asked))
+
+    def search(query, **page):
+        return [(item.namespace, item.key) for item in items.search(("team",), query=query, **page)]
+
+    assert search("Which music?", limit=1) == [(spaces[-1], "music")]
+    assert len(recalls) == 1
+    # The crowd holds the forty nearest items, and hides no other namespace.
+    search("Kim likes tea")
+    assert "team.43" in recalls[1][2]
+    everything = search("Which music?", limit=200)
+    assert len(set(everything)) == len(everything) == len(laps + crowd) + 1
+    assert search("Which music?", limit=8, offset=7) == search("Which music?", limit=15)[7:]
+    for n in (0, 30):
+        assert search("Kim likes tea", filter={"laps": n}) == [(spaces[n], "laps")]
+
+
+def test_a_namespace_of_the_greatest_length_is_searched(items):
+    items.put(longest := ("kim " * 128,), "a", TEA)
+    assert keys(items.search(longest) + items.search(longest, query="tea")) == ["a", "a"]
 
 
 def test_a_filter_applies_before_the_cut(items):

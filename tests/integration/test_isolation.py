@@ -33,6 +33,7 @@ _SAMPLES = {
     "bool": "true",
     "_halfvec": "{}",
     "halfvec": "[1]",
+    "vector": "[1]",
     "_text": "{}",
     "json": "[]",
 }

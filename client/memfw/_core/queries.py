@@ -52,6 +52,7 @@ HELD_UNDER = "SELECT memfw.held_under(%s, %s, %s)::text[]"
 EQUAL_WRITES = "SELECT place, id::text, life, label FROM memfw.equal_writes(NULL, %s, %s)"
 MARK_IMPORTED = "SELECT memfw.mark_imported(%s::uuid[], %s)"
 LIST_NAMESPACES = "SELECT memfw.list_namespaces(%s, %s::jsonpath, %s)"
+NEAREST_NAMESPACES = "SELECT memfw.nearest_namespaces(%s, %s, %s, %s, %s::jsonpath, %s)"
 
 # A reviewer
 
