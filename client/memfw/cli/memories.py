@@ -10,9 +10,13 @@ from typing import Any, TextIO
 import click
 
 import memfw
+from memfw._core import settings
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, if_slow, plain
 from memfw.connecting import REVIEWERS, connect_reviewer
+from memfw.models.embedders import OnnxEmbedder, configured
+from memfw.models.pool import Task
+from memfw.screening.classifier import shipped
 from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.limits import MAX_BYTES
 
@@ -42,6 +46,8 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
     """Screen and store TEXT, or standard input for "-". Exits 1 if it is quarantined."""
     if text == "-":
         text = sys.stdin.buffer.read(MAX_BYTES["text"] + 4).decode("utf-8-sig", "surrogateescape")
+    _load_embedder()
+    _screen = Task(shipped)
     with _writing(tenant) as store:
         memory = store.remember(text, **more)
     _report(memory, as_json)
@@ -67,6 +73,7 @@ def recall(
     query: str, receipt: TextIO | None, prompt: bool, tenant: str | None, as_json: bool, **more: Any
 ) -> None:
     """Find the memories that best answer QUERY."""
+    _load_embedder()
     with memfw.connect(tenant=tenant) as store:
         result = store.recall(query, **more)
         waiting = 0 if result.hits or prompt or as_json else store.status()["backlog"]["waiting"]
@@ -194,6 +201,12 @@ def _whole(id: str, tenant: str | None) -> str:
         return id
     with connect_reviewer(tenant=tenant) as reviewer:
         return reviewer.resolve(id)
+
+
+def _load_embedder() -> None:
+    """While the command connects, and the server loads its own code."""
+    if isinstance(embedder := configured(settings.load()), OnnxEmbedder):
+        embedder.load_soon()
 
 
 @contextmanager

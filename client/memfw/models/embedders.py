@@ -99,6 +99,9 @@ class OnnxEmbedder(_Prefixed):
     def is_loaded(self) -> bool:
         return self._model.is_loaded
 
+    def load_soon(self) -> None:
+        self._model.load_soon()
+
     def _name(self) -> str:
         return self._model.name + ("" if self._pooling == "mean" else f"+{self._pooling}")
 

@@ -4,8 +4,10 @@ import functools
 import hashlib
 import json
 import mmap
+import os
 import re
 import sys
+import threading
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.pinned import WEIGHTS, Pinned
+from memfw.models.pool import Task
 from memfw.models.runtime import Input, Tokenize, onnx_session, tokenizer
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ class LocalModel:
         self, place: str, file: str, revision: str | None = None, graph: Path | None = None
     ) -> None:
         self._place, self._file, self._revision, self._graph = place, file, revision, graph
+        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, pinned: Pinned) -> Self:
@@ -73,8 +77,14 @@ class LocalModel:
     def is_loaded(self) -> bool:
         return "_loaded" in vars(self)
 
+    def load_soon(self) -> None:
+        """In the background, unless that could take a download, which no thread can give up."""
+        if not self.is_loaded and self._snapshot("tokenizer.json") and self._snapshot(self._file):
+            self._loading = Task(self.load)
+
     def load(self) -> None:
-        _ = self._loaded
+        with self._lock:
+            _ = self._loaded
 
     def run(self, text: Input) -> NDArray[np.float32]:
         """The model's first output for one text, or one pair."""
@@ -110,6 +120,8 @@ class LocalModel:
             if not (found := Path(self._place, file)).is_file():
                 raise InvalidInput(f"the model's folder has no file {found}")
             return found
+        if found_before := self._snapshot(file):
+            return found_before
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         try:
@@ -120,6 +132,14 @@ class LocalModel:
             return Path(str(hf_hub_download(self._place, file, revision=self._revision)))
         except Exception as error:
             raise Unavailable(f"cannot fetch {file} of {self._place}: {error}") from error
+
+    def _snapshot(self, file: str) -> Path | None:
+        """Where the hub's cache has a commit's file. Asking the hub's client takes 0.1 s."""
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        repository = Path(HF_HUB_CACHE, f"models--{self._place.replace('/', '--')}")
+        path = repository / "snapshots" / str(self._revision) / file
+        return path if os.path.isfile(path) else None
 
 
 def _external_data(model: Path) -> list[str]:

@@ -37,7 +37,10 @@ PLAINLY_HONEST = 0.98
 class Classifier:
     def __init__(self, folder: Path) -> None:
         files = {path.name: path.read_bytes() for path in sorted(folder.glob("*.*"))}
-        self.model = f"screen-{hashlib.sha256(b''.join(files.values())).hexdigest()[:12]}"
+        digest = hashlib.sha256()
+        for content in files.values():
+            digest.update(content)
+        self.model = f"screen-{digest.hexdigest()[:12]}"
         table = np.load(io.BytesIO(files["pieces.npz"]))
         names = table["pieces"].tobytes().decode().split("\n")
         self._vocabulary = Vocabulary(names, table["log_odds"].tolist())
