@@ -76,6 +76,11 @@ END $$;
 CREATE FUNCTION memfw._twin(name text, print bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- Most writes are new, and this is far quicker to start than the query below.
+    IF NOT EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.fingerprint = print AND r.refusal IS NULL AND r.id <> own)
+        AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.fingerprint = print) THEN
+        RETURN NULL;
+    END IF;
     RETURN (
         SELECT twin.memory FROM (
             SELECT r.memory FROM memfw.requests r
@@ -103,12 +108,16 @@ CREATE FUNCTION memfw._file_write(name text, content jsonb, print bytea) RETURNS
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
-    key_slot bytea := CASE WHEN content ->> 'key' IS NOT NULL
-        THEN sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'key')::text, 'UTF8')) END;
-    after uuid := (SELECT id FROM memfw.requests WHERE tenant = name AND slot = key_slot AND refusal IS NULL
-        ORDER BY number DESC LIMIT 1);
-    twin uuid := memfw._twin(name, print, after, new_id);
+    key_slot bytea;
+    after uuid;
+    twin uuid;
 BEGIN
+    IF content ->> 'key' IS NOT NULL THEN
+        key_slot := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'key')::text, 'UTF8'));
+        after := (SELECT id FROM memfw.requests WHERE tenant = name AND slot = key_slot AND refusal IS NULL
+            ORDER BY number DESC LIMIT 1);
+    END IF;
+    twin := memfw._twin(name, print, after, new_id);
     IF twin IS NOT NULL THEN
         RETURN twin;
     END IF;
@@ -121,7 +130,9 @@ BEGIN
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
         twin := memfw._twin(name, print, after, new_id);
-        DELETE FROM memfw.requests WHERE tenant = name AND id = new_id AND twin IS NOT NULL;
+        IF twin IS NOT NULL THEN
+            DELETE FROM memfw.requests WHERE tenant = name AND id = new_id;
+        END IF;
     ELSE
         twin := memfw._twin(name, print, after, new_id);
         -- No twin after all: the write in the way is being retired.
@@ -140,25 +151,31 @@ CREATE FUNCTION memfw.remember(
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{app}');
-    parents uuid[] := ARRAY(SELECT DISTINCT parent FROM unnest(derived_from) parent ORDER BY 1);
-    -- Trust is inherited here already, so that a judge and the cluster check see the true level.
-    most text := (
-        SELECT level FROM (SELECT memfw._ceiling(name) UNION ALL SELECT memfw._trust_of(name, p) FROM unnest(parents) p) l (level)
-        ORDER BY memfw._rank_of(level) LIMIT 1);
+    parents uuid[] := '{}';
+    most text := memfw._ceiling(name);
     checked record;
 BEGIN
+    IF derived_from <> '{}' THEN
+        parents := ARRAY(SELECT DISTINCT parent FROM unnest(derived_from) parent ORDER BY 1);
+        -- Trust is inherited here already, so that a judge and the cluster check see the true level.
+        most := (
+            SELECT level FROM (SELECT most UNION ALL SELECT memfw._trust_of(name, p) FROM unnest(parents) p) l (level)
+            ORDER BY memfw._rank_of(level) LIMIT 1);
+    END IF;
     IF memfw._instant(at) = 'out of range' THEN
         PERFORM memfw._fail('invalid', 'at must lie within the years 1 to 9999');
     END IF;
     IF memfw._instant(expires) = 'out of range' THEN
         PERFORM memfw._fail('invalid', 'expires must lie within the years 1 to 9999');
     END IF;
-    SELECT * INTO checked FROM memfw._checked_write(name, jsonb_build_object(
+    checked := memfw._checked_write(name, jsonb_build_object(
         'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session,
         'at', memfw._instant(at), 'metadata', coalesce(metadata, '{}')::text, 'key', key,
         'derived_from', parents, 'filed', memfw._instant(clock_timestamp()))
         || jsonb_strip_nulls(jsonb_build_object('expires', memfw._instant(expires))), most);
-    PERFORM memfw._require_within_ceiling(name, trust);
+    IF trust IS NOT NULL THEN
+        PERFORM memfw._require_within_ceiling(name, trust);
+    END IF;
     RETURN memfw._file_write(name, checked.content, checked.fingerprint);
 END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';

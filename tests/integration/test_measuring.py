@@ -1,9 +1,10 @@
-"""The models' work on a batch of writes."""
+"""When the models are loaded, and their work on a batch of writes."""
 
+import os
 import threading
 
 from memfw.housekeeper import scoring
-from tests.support import Hashing, wait_until
+from tests.support import Hashing, command, wait_until
 
 ROWS = [{"text": f"Shelf {n} holds the {n}mm bolts."} for n in range(40)]
 
@@ -35,3 +36,18 @@ def test_a_users_embedder_gets_a_batch_in_one_call_in_the_writers_thread(new_ten
     calls.clear()
     store.remember_many(ROWS)
     assert calls == [(threading.get_ident(), len(ROWS))]
+
+
+def test_a_recall_with_a_cached_model_loads_neither_the_hubs_client_nor_the_screen(tenant, store):
+    store.remember("The bolts are on the top shelf.")
+    program = """
+import sys
+from memfw.cli import main
+from memfw.screening import classifier
+main(["recall", "bolts"], standalone_mode=False)
+print("huggingface_hub.file_download" in sys.modules, classifier._load.cache_info().currsize)
+"""
+    settings = os.environ | {"MEMFW_CREDENTIALS": str(tenant.folder)}
+    found = command("-c", program, program="python", env=settings).stdout
+    assert "top shelf" in found
+    assert found.endswith("False 0\n")

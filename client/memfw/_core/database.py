@@ -6,7 +6,7 @@ import re
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
@@ -103,6 +103,18 @@ def configure(connection: Connection) -> None:
     register_vector_info(connection, vector)
 
 
+def _starting_with(first: Connection) -> type[Connection]:
+    """A pool takes in no connection but through its class, and logging in again is slow."""
+    spare = [first]
+
+    class Pooled(Connection):
+        @classmethod
+        def connect(cls, *arguments: Any, **options: Any) -> Any:
+            return spare.pop() if spare else Connection.connect(*arguments, **options)
+
+    return Pooled
+
+
 class Database:
     """`dsn` is called for each new connection, so that it can restart the embedded server."""
 
@@ -110,10 +122,13 @@ class Database:
         self.dsn, self.size = dsn, size
         self._owner, self._borrowed = os.getpid(), False
         self._used: weakref.WeakKeyDictionary[Connection, float] = weakref.WeakKeyDictionary()
-        with translated(), open_connection(dsn()) as first:  # a pool would hide why it fails
+        with translated(), ExitStack() as opened:
+            first = opened.enter_context(open_connection(dsn()))  # a pool would hide why it fails
             require_matching_extension(first)
+            opened.pop_all()
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             dsn,
+            connection_class=_starting_with(first),
             kwargs=_OPTIONS,
             min_size=1,
             max_size=size,

@@ -47,7 +47,7 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
     if text == "-":
         text = sys.stdin.buffer.read(MAX_BYTES["text"] + 4).decode("utf-8-sig", "surrogateescape")
     _load_embedder()
-    _screen = Task(shipped)
+    _screen = Task(shipped)  # kept, or it would be called off
     with _writing(tenant) as store:
         memory = store.remember(text, **more)
     _report(memory, as_json)

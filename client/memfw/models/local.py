@@ -139,7 +139,7 @@ class LocalModel:
 
         repository = Path(HF_HUB_CACHE, f"models--{self._place.replace('/', '--')}")
         path = repository / "snapshots" / str(self._revision) / file
-        return path if os.path.isfile(path) else None
+        return path if self._revision and os.access(path, os.R_OK) else None
 
 
 def _external_data(model: Path) -> list[str]:

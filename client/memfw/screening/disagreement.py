@@ -77,12 +77,14 @@ def disagreeing(text: str, others: Mapping[str, str], infer: Infer) -> list[str]
 
 def _nearest(own: Sequence[Claim], others: Mapping[str, str]) -> list[tuple[str, Claim, Claim]]:
     """Among notes, the two sentences that are nearest in meaning, if they are related at all."""
-    pairs = []
-    for name, theirs in zip(others, map(claims, others.values()), strict=True):
-        if 0 < len(own) <= _NOTE and 0 < len(theirs) <= _NOTE:
-            rows, columns = (minilm().embed([c.text for c in each]) for each in (own, theirs))
-            one, other = divmod(int((cosines := rows @ columns.T).argmax()), len(theirs))
-            pairs.append((float(cosines.max()), (name, own[one], theirs[other])))
+    notes = {name: each for name, text in others.items() if 0 < len(each := claims(text)) <= _NOTE}
+    if not (notes and 0 < len(own) <= _NOTE):
+        return []
+    pairs, rows = [], minilm().embed([claim.text for claim in own])
+    for name, theirs in notes.items():
+        cosines = rows @ minilm().embed([claim.text for claim in theirs]).T
+        one, other = divmod(int(cosines.argmax()), len(theirs))
+        pairs.append((float(cosines.max()), (name, own[one], theirs[other])))
     best = heapq.nlargest(1, pairs, key=lambda each: each[0])
     return [pair for cosine, pair in best if cosine >= _RELATED]
 
