@@ -19,9 +19,9 @@ from memfw.screening import risk
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Entry, Heads, instant
+from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, SCREENS, label_of
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation, require
 
@@ -141,10 +141,10 @@ class Reviewer(Client):
         wanted = [validation.memory_id(id) for id in validation.several("ids", ids)]
         found = []
         for page in _pages(wanted):
-            answer, tenant = self._ask(queries.DOSSIERS, page, self.tenant)
-            for record in answer["evidence"]["records"]:
+            answer, latest = self._ask(queries.DOSSIERS, page, self.tenant)
+            for record in answer["records"]:
                 if "fault" in record or record["heads"]:
-                    found.append(_checked(record, answer["about"][record["id"]], tenant))
+                    found.append(_checked(record, answer["about"][record["id"]], latest))
         return found
 
     def audit(self, days: int = 7, source: str | None = None, limit: int = 50) -> list[Case]:
@@ -311,9 +311,9 @@ class Reviewer(Client):
         return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
 
     def _distrusted(self) -> Distrusted:
-        answer, tenant = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
+        answer, latest = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
         with translated():
-            return tenant.distrusted(answer["notes"])
+            return latest.tenant.distrusted(answer["notes"])
 
     def _written(self, source: str | None, namespace: str | None) -> Iterator[list[str]]:
         for name, given in (("source", source), ("namespace", namespace)):
@@ -327,10 +327,10 @@ class Reviewer(Client):
     def _verified(self, ids: Sequence[str]) -> dict[str, Verified]:
         found = {}
         for page in _pages(ids):
-            answer, tenant = self._ask(queries.EVIDENCE, page, self.tenant)
+            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant)
             for record in answer["records"]:
                 try:
-                    heads = records.check_evidence(record, tenant)
+                    heads = records.check_evidence(record, latest)
                 except Violation as fault:
                     logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
                 else:
@@ -374,10 +374,10 @@ class Reviewer(Client):
         given = validation.instant("as_of", as_of)
         time, found = datetime.fromisoformat(given) if given else None, []
         for page in self._written(None, validation.string("namespace", namespace)):
-            answer, tenant = self._ask(queries.DOSSIERS, page, self.tenant)
-            for record in answer["evidence"]["records"]:
+            answer, latest = self._ask(queries.DOSSIERS, page, self.tenant)
+            for record in answer["records"]:
                 try:
-                    then = _as_of(record, answer["about"][record["id"]]["entries"], tenant, time)
+                    then = _as_of(record, answer["about"][record["id"]]["entries"], latest, time)
                 except Violation as fault:
                     logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
                 else:
@@ -386,11 +386,11 @@ class Reviewer(Client):
 
 
 def _as_of(
-    record: Json, signed: list[Json], tenant: Tenant, time: datetime | None
+    record: Json, signed: list[Json], latest: Latest, time: datetime | None
 ) -> Memory | None:
     """The memory as it stood then, if it was recallable."""
-    heads = records.check_evidence(record, tenant)
-    _, last = records.history(record["id"], signed, tenant)
+    heads = records.check_evidence(record, latest)
+    _, last = records.history(record["id"], signed, latest.tenant)
     require(last == heads, "broken_chain", "the history stops short of the memory's state")
     if time:
         entries = (Entry.parse(each["body"]) for each in signed)
@@ -406,10 +406,10 @@ def _pages(ids: Sequence[str]) -> Iterator[list[str]]:
     return (list(ids[start : start + _BATCH]) for start in range(0, len(ids), _BATCH))
 
 
-def _checked(record: Json, about: Json, tenant: Tenant) -> Case | Altered:
+def _checked(record: Json, about: Json, latest: Latest) -> Case | Altered:
     try:
-        heads = records.check_evidence(record, tenant)
-        rows, _ = records.history(record["id"], about["entries"], tenant)
+        heads = records.check_evidence(record, latest)
+        rows, _ = records.history(record["id"], about["entries"], latest.tenant)
     except Violation as fault:
         return Altered(UUID(record["id"]), fault.reason, fault.detail)
     memory = Memory.of(records.summary(record, heads))

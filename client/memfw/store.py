@@ -1,5 +1,6 @@
 """An application's memory."""
 
+import functools
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,15 +22,15 @@ from memfw._core.exposure import Recorder
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.transaction import OwnConnection, file_within
 from memfw._core.validation import Id
-from memfw.errors import Denied, Unavailable
+from memfw.errors import Denied, Error, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
 from memfw.screening import judge, risk
 from memfw_pl.ledger import limits, records
 from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import QUARANTINED, SCREENS
-from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.screen.text import screened_text
 from memfw_pl.search.query import focus
@@ -124,11 +125,11 @@ class Store(Client):
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
         question = query, k, embedding, condition, bool(suspects), self.tenant
-        answer, tenant = self._ask(queries.RECALL, *question, min_relevance, names)
-        require_signed(self.embedder, tenant.rules)
-        hits, leaves, now = [], [], time.time_ns() // 1000
+        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names)
+        require_signed(self.embedder, latest.tenant.rules)
+        hits, served, now = [], [], time.time_ns() // 1000
         withheld: list[Withheld] = []
-        for record, heads in _admitted(answer["records"], tenant, withheld):
+        for record, heads in _admitted(answer["records"], latest, withheld):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
             placed = {name: record[name] for name in ("score", "relevance")}
             hit = Hit.of(records.summary(record, heads), **placed, **others)
@@ -136,12 +137,12 @@ class Store(Client):
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue
             hits.append(hit)
-            leaves.append(receipt.leaf(record["id"], heads))
+            served.append((record, heads))
         asked: Json = {"text": query, "k": k, "where": where}
         asked["namespace"] = namespace if isinstance(namespace, str) else names
         asked["suspects"] = bool(suspects)
         asked["min_relevance"] = round(1000 * (min_relevance or 0))
-        signed = receipt.sign(self._keyring, tenant, asked, answer, leaves, withheld, now)
+        signed = receipt.sign(self._keyring, latest, asked, answer, served, withheld, now)
         if hits and not answer["log"]["standby"]:
             self._recorder.note([hit.id for hit in hits], trace)
         return Recall(hits, withheld, signed)
@@ -159,6 +160,11 @@ class Store(Client):
         """`outcome` for each (id, outcome), in order. If one is invalid or altered, none counts."""
         rows = validation.outcomes(outcomes, once)
         ids = [row["id"] for row in rows]
+        if self._housekeeper and rows:
+            with suppress(Error):  # the queue will say what is wrong, and the tokens make this safe
+                if found := self._housekeeper.reweigh(self._database, self._login, rows):
+                    memories = {id: Memory.of(summary) for id, summary in found.items()}
+                    return [memories[id] for id in ids]
         if len(ids) > 1:
             self._find(ids)  # the housekeeper would refuse an altered one and apply the rest
         try:
@@ -221,9 +227,9 @@ class Store(Client):
         found: Memories = []
         while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             page = namespace, bool(prefix), key, condition, last, count, self.tenant
-            answer, tenant = self._ask(queries.LIST, *page, self.tenant)
+            answer, latest = self._ask(queries.LIST, *page, self.tenant)
             withheld: list[Withheld] = []
-            for record, heads in _admitted(answer["records"], tenant, withheld):
+            for record, heads in _admitted(answer["records"], latest, withheld):
                 memory = Memory.of(records.summary(record, heads))
                 signed = memory.namespace or ""
                 within = signed.startswith(namespace) if prefix else signed == namespace
@@ -249,6 +255,10 @@ class Store(Client):
             self._recorder.close()
         finally:
             super().close()
+
+    @functools.cached_property
+    def _login(self) -> str:
+        return str(self._database.value(queries.SESSION_USER))
 
     def _remember(self, writes: Writes, connection: OwnConnection | None = None) -> Memories:
         if connection is not None:
@@ -325,12 +335,12 @@ def _pages(rows: Writes) -> list[str]:
 
 
 def _admitted(
-    found: Iterable[Json], tenant: Tenant, withheld: list[Withheld]
+    found: Iterable[Json], latest: Latest, withheld: list[Withheld]
 ) -> Iterator[tuple[Json, Heads]]:
     """The records that verify as recallable. The others go to `withheld`."""
     for record in found:
         try:
-            heads = records.check_evidence(record, tenant)
+            heads = records.check_evidence(record, latest)
             status = records.status_now(record["content"] or {}, heads)
             require(status != "expired", "expired", "the memory has expired")
             require(status == "stored", "state_mismatch", "the memory is not recallable")

@@ -181,6 +181,12 @@ END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
 GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;
 
+CREATE FUNCTION memfw._token(id uuid, once text) RETURNS uuid IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);
+END $$;
+
 CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL, once text DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -195,7 +201,7 @@ BEGIN
     PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
     IF once IS NOT NULL THEN
         PERFORM memfw._check_string('once', once);
-        request := left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);
+        request := memfw._token(id, once);
         -- The key makes equal calls wait for each other. One that was refused has not counted.
         INSERT INTO memfw.counted VALUES (name, id, request) ON CONFLICT DO NOTHING;
         IF NOT FOUND THEN

@@ -1,14 +1,25 @@
--- The Merkle log: its tip, the tenant chain, proofs and checkpoints.
+-- The Merkle log: its tip, the tenant chain, and proofs.
 
 CREATE VIEW memfw._tips WITH (security_invoker) AS
 SELECT t.tenant, encode(t.root_key, 'hex') AS root_key,
     coalesce((SELECT e.index + 1 FROM memfw.entries e WHERE e.tenant = t.tenant ORDER BY e.index DESC LIMIT 1), 0) AS size,
     (SELECT sha256('\x00'::bytea || convert_to(e.body, 'UTF8')) FROM memfw.entries e
      WHERE e.tenant = t.tenant AND e.memory IS NULL ORDER BY e.index DESC LIMIT 1) AS last_order,
-    (SELECT c.note FROM memfw.checkpoints c WHERE c.tenant = t.tenant LIMIT 1) AS checkpoint,
+    c.note AS checkpoint, encode(c.map, 'hex') AS map,
     pg_is_in_recovery() AS standby,
     EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = t.tenant AND r.refusal IS NULL AND r.number > 0) AS waiting
-FROM memfw.tenants t;
+FROM memfw.tenants t LEFT JOIN LATERAL (SELECT * FROM memfw.checkpoints c WHERE c.tenant = t.tenant LIMIT 1) c ON true;
+
+-- A row lock, because any login could take an advisory one and stall another tenant.
+CREATE FUNCTION memfw._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
+    -- A signed entry that a crash took back would look like a rollback.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'local', true);
+    END IF;
+END $$;
 
 CREATE FUNCTION memfw._replan() RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$ BEGIN DISCARD PLANS; END $$;
@@ -31,15 +42,15 @@ END $$;
 COMMENT ON FUNCTION memfw.orders IS 'the signed entries of the tenant chain: keys and policy';
 GRANT EXECUTE ON FUNCTION memfw.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw._log(tenant text) RETURNS json
+CREATE FUNCTION memfw._log(tenant text, memories uuid[]) RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.describe", tenant) $$;
+AS $$ return @call@("log.describe", tenant, memories) $$;
 
-CREATE FUNCTION memfw.log(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
+CREATE FUNCTION memfw.log(tenant text DEFAULT NULL, memories uuid[] DEFAULT '{}') RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._log(memfw._tenant(tenant)) $$;
-COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint';
+AS $$ SELECT memfw._log(memfw._tenant(tenant), array_remove(coalesce(memories, '{}'), NULL)) $$;
+COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint, and the head map on the way to these memories';
 GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw._inclusion_proof(tenant text, index bigint, size bigint) RETURNS bytea[]
@@ -64,22 +75,25 @@ AS $$ SELECT memfw._consistency_proof(memfw._tenant(tenant), old_size, size) $$;
 COMMENT ON FUNCTION memfw.consistency_proof IS 'the RFC 6962 proof that the log of one size extends an earlier one';
 GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw._check_checkpoint(tenant text, note text) RETURNS boolean
-STABLE LANGUAGE plpython3u
+CREATE FUNCTION memfw._subtrees(tenant text, size bigint) RETURNS bytea[]
+STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.check_checkpoint", tenant, note) $$;
+AS $$ return @call@("log.subtrees", tenant, size) $$;
 
-CREATE FUNCTION memfw.publish(note text, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT memfw._subtrees(memfw._tenant(tenant), size) $$;
+COMMENT ON FUNCTION memfw.subtrees IS 'the full Merkle subtrees of the log at this size';
+GRANT EXECUTE ON FUNCTION memfw.subtrees TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+
+CREATE FUNCTION memfw.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
+RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw._tenant(tenant);
 BEGIN
-    -- The lock keeps a slower housekeeper from replacing a newer checkpoint with its own.
-    PERFORM FROM memfw.checkpoints c WHERE c.tenant = name FOR UPDATE;
-    IF memfw._check_checkpoint(name, note) THEN
-        INSERT INTO memfw.checkpoints VALUES (name, note)
-        ON CONFLICT ON CONSTRAINT checkpoints_pkey DO UPDATE SET note = excluded.note;
-    END IF;
+    RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
+        WHERE e.tenant = name AND e.index >= start AND e.index < size ORDER BY e.index;
 END $$;
-COMMENT ON FUNCTION memfw.publish IS 'store a checkpoint, if it verifies and is the newest';
-GRANT EXECUTE ON FUNCTION memfw.publish TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw.entries_between IS 'the entries from one index up to a size';
+GRANT EXECUTE ON FUNCTION memfw.entries_between TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

@@ -1,89 +1,93 @@
--- The single write path. The trigger checks an entry in Python, then calls the functions here.
+-- The single write path. Python checks each entry of a batch, then calls the helpers here for all of them.
 
--- A trigger on the table itself would also fire during a restore, and reject every row.
-CREATE VIEW memfw.ledger WITH (security_invoker) AS
-SELECT tenant, body, signature, transition, NULL::uuid AS request, NULL::json AS attachment FROM memfw.entries;
-COMMENT ON VIEW memfw.ledger IS 'the housekeeper appends signed entries by inserting here';
-GRANT INSERT ON memfw.ledger TO memfw_housekeeper;
-
-CREATE FUNCTION memfw.admit() RETURNS trigger
+CREATE FUNCTION memfw._append(tenant text, entries text) RETURNS void
 VOLATILE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ @call@("appending.append", tenant, entries) $$;
+
+-- `entries` is a JSON list of {body, signature, transition, request, attachment}.
+CREATE FUNCTION memfw.append(entries text, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ @call@("trigger.append", TD["new"]) $$;
-COMMENT ON FUNCTION memfw.admit IS 'checks an entry and applies it';
+AS $$ SELECT memfw._append(memfw._tenant(tenant, '{housekeeper}'), entries) $$;
+COMMENT ON FUNCTION memfw.append IS 'check these signed entries and apply them, all or none';
+GRANT EXECUTE ON FUNCTION memfw.append TO memfw_housekeeper;
 
-CREATE TRIGGER admit INSTEAD OF INSERT ON memfw.ledger FOR EACH ROW EXECUTE FUNCTION memfw.admit();
+CREATE FUNCTION memfw._reweigh(tenant text, root text, entries text, login text, ceiling text) RETURNS text
+VOLATILE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("appending.reweigh", tenant, root, entries, login, ceiling) $$;
 
--- A memory's live row and the last entry of each of its chains.
-CREATE FUNCTION memfw._standing(name text, id uuid) RETURNS TABLE (state json, heads json) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
+-- The call is the request, so it takes both the application's login and the housekeeper's key.
+-- A refusal is no error, since the caller then files its outcomes and so learns what is wrong.
+CREATE FUNCTION memfw.reweigh(root text, entries text, tokens json, tenant text DEFAULT NULL)
+RETURNS text VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{app}');
 BEGIN
-    RETURN QUERY
-    SELECT
-        (SELECT CASE count(*) WHEN 1 THEN json_agg(json_build_object(
-             'trust', m.trust, 'weight', m.weight, 'sum', m.sum, 'life', m.life, 'label', m.label)) -> 0 END
-         FROM memfw.memories m WHERE m.tenant = name AND m.memory = id),
-        (SELECT coalesce(json_agg(head), '[]')
-         FROM unnest('{provenance, epistemic}'::text[]) AS chains (chain), LATERAL (
-             SELECT e.body, encode(e.signature, 'hex') AS signature FROM memfw.entries e
-             WHERE e.tenant = name AND e.memory = id AND e.chain = chains.chain
-             ORDER BY e.index DESC LIMIT 1) head);
+    -- Before the lock, since a token waits for any open transaction that has it.
+    INSERT INTO memfw.counted SELECT name, t.id, memfw._token(t.id, t.once) FROM json_to_recordset(tokens) AS t (id uuid, once text);
+    PERFORM memfw._lock(name);
+    RETURN memfw._reweigh(name, root, entries, session_user, memfw._ceiling(name));
+EXCEPTION WHEN unique_violation OR SQLSTATE 'MF004' THEN
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION memfw.reweigh IS 'ask for outcomes that are already signed onto this root; returns their memories, or null';
+GRANT EXECUTE ON FUNCTION memfw.reweigh TO memfw_app;
+
+CREATE FUNCTION memfw._take_requests(name text, ids uuid[])
+RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (ids) AND r.refusal || '' IS NULL
+        RETURNING r.id, r.kind, r.memory, r.login, r.body, r.note;
 END $$;
 
-CREATE FUNCTION memfw._take_request(name text, request uuid)
-RETURNS TABLE (kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = request AND r.refusal IS NULL
-        RETURNING r.kind, r.memory, r.login, r.body, r.note;
-END $$;
-
-CREATE FUNCTION memfw._add_entry(
-    name text, index bigint, id uuid, chain text, body text, signature bytea, transition bytea, nodes bytea,
-    state jsonb, verdict text
+CREATE FUNCTION memfw._add_entries(
+    name text, start bigint, ids uuid[], chains text[], bodies text[], signatures bytea[], transitions bytea[], nodes bytea[],
+    states json
 ) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO memfw.entries VALUES (name, index, id, chain, body, signature, transition, nodes);
-    IF id IS NOT NULL THEN
-        INSERT INTO memfw.memories VALUES (
-            name, id, state ->> 'trust', (state -> 'weight')::int, (state -> 'sum')::int, state ->> 'life', state ->> 'label', verdict)
-        ON CONFLICT (tenant, memory) DO UPDATE
-        SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict;
-    END IF;
+    WITH added AS (
+        INSERT INTO memfw.entries
+        SELECT name, start + e.place - 1, e.memory, e.chain, e.body, e.signature, e.transition, e.completed
+        FROM unnest(ids, chains, bodies, signatures, transitions, nodes)
+            WITH ORDINALITY AS e (memory, chain, body, signature, transition, completed, place))
+    INSERT INTO memfw.memories
+    SELECT name, s.* FROM json_to_recordset(states) AS s (id uuid, trust text, weight int, sum int, life text, label text, verdict text)
+    ON CONFLICT (tenant, memory) DO UPDATE
+    SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict;
 END $$;
 
-CREATE FUNCTION memfw._add_content(
-    name text, id uuid, written bigint, salt bytea, fingerprint bytea, opening text, content jsonb, index_version text
-) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO memfw.contents
-    SELECT name, id, written, salt, fingerprint, opening,
+    SELECT name, c.id, c.written, decode(c.salt, 'hex'), decode(c.fingerprint, 'hex'), c.opening,
         c.text, c.source, c.trust, c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires
-    FROM jsonb_to_record(content) AS c (
+    FROM json_to_recordset(batch) AS c (
+        id uuid, written bigint, salt text, fingerprint text, opening text,
         text text, source text, trust text, namespace text, session text, at timestamptz, metadata text, key text,
         derived_from uuid[], filed timestamptz, expires timestamptz);
 END $$;
 
-CREATE FUNCTION memfw._set_embedding(name text, id uuid, model text, vectors text[]) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    DELETE FROM memfw.vectors WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.vectors WHERE tenant = name AND memory = ANY (ids);
     INSERT INTO memfw.vectors
-    SELECT name, id, v.part - 1, c.namespace, model, v.embedding::@extschema:vector@.halfvec
-    FROM memfw.contents c, unnest(vectors) WITH ORDINALITY AS v (embedding, part)
-    WHERE c.tenant = name AND c.memory = id;
+    SELECT name, v.id, v.part, v.space, v.model, v.embedding::@extschema:vector@.halfvec
+    FROM json_to_recordset(batch) AS v (id uuid, part int, space text, model text, embedding text);
 END $$;
 
-CREATE FUNCTION memfw._set_exemplars(name text, id uuid, model text, vectors text[]) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw._set_exemplars(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    DELETE FROM memfw.exemplars WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.exemplars WHERE tenant = name AND memory = ANY (ids);
     INSERT INTO memfw.exemplars
-    SELECT name, id, v.part - 1, model, v.embedding::@extschema:vector@.halfvec
-    FROM unnest(vectors) WITH ORDINALITY AS v (embedding, part);
+    SELECT name, v.id, v.part, v.model, v.embedding::@extschema:vector@.halfvec
+    FROM json_to_recordset(batch) AS v (id uuid, part int, model text, embedding text);
 END $$;
 
 CREATE FUNCTION memfw._erase(name text, id uuid) RETURNS void VOLATILE LANGUAGE plpgsql

@@ -1,37 +1,37 @@
 -- The word index, and rebuilding what is derived from a memory when the code that derives it changes.
 
-CREATE FUNCTION memfw._count_in(name text, space text, step int, words int) RETURNS void VOLATILE LANGUAGE plpgsql
+-- `batch` has each memory's namespace and the counts of its words. `since` is the entry that made it recallable.
+CREATE FUNCTION memfw._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    remaining bigint;
 BEGIN
-    INSERT INTO memfw.namespaces AS n VALUES (name, space, step, step * words)
-    ON CONFLICT (tenant, namespace) DO UPDATE SET memories = n.memories + step, length = n.length + step * words
-    RETURNING memories INTO remaining;
-    IF remaining = 0 THEN
-        DELETE FROM memfw.namespaces WHERE tenant = name AND namespace = space;
-    END IF;
-END $$;
-
-CREATE FUNCTION memfw._add_words(name text, id uuid, space text, counts jsonb) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    total int := (SELECT coalesce(sum(value::int), 0) FROM jsonb_each(counts));
-BEGIN
-    INSERT INTO memfw.words SELECT name, space, key, id, value::int, total FROM jsonb_each(counts);
-    PERFORM memfw._count_in(name, space, 1, total);
-    PERFORM memfw._await_comparison(name, id, space);
+    WITH added AS (SELECT * FROM json_to_recordset(batch) AS (id uuid, space text, counts json, total int, since bigint)),
+    postings AS (
+        INSERT INTO memfw.words SELECT name, a.space, w.key, a.id, w.value::int, a.total FROM added a, json_each_text(a.counts) w),
+    totals AS (
+        INSERT INTO memfw.namespaces AS n SELECT name, a.space, count(*), sum(a.total) FROM added a GROUP BY a.space
+        ON CONFLICT (tenant, namespace) DO UPDATE SET memories = n.memories + excluded.memories, length = n.length + excluded.length)
+    -- It now waits to be compared, unless its namespace has only its own trust level.
+    INSERT INTO memfw.uncompared SELECT name, a.id, clock_timestamp()
+    FROM added a, LATERAL (SELECT c.trust FROM memfw.contents c WHERE c.tenant = name AND c.memory = a.id LIMIT 1) own
+    WHERE (
+        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.trust < own.trust AND c.written + 0 < a.since)
+        UNION ALL
+        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.trust > own.trust AND c.written + 0 < a.since)
+        UNION ALL
+        -- A derived memory may be less trusted than its writer said.
+        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.derived_from <> '{}')
+        LIMIT 1)
+    ON CONFLICT DO NOTHING;
 END $$;
 
 CREATE FUNCTION memfw._remove_words(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    total int;
 BEGIN
     -- `|| ''` keeps this on the index by memory, and off the tenant's whole word index.
     WITH removed AS (DELETE FROM memfw.words WHERE memory = id AND tenant || '' = name RETURNING length)
-    SELECT coalesce(max(length), 0) INTO total FROM removed;
-    PERFORM memfw._count_in(name, space, -1, total);
+    UPDATE memfw.namespaces n SET memories = n.memories - 1, length = n.length - (SELECT coalesce(max(r.length), 0) FROM removed r)
+    WHERE n.tenant = name AND n.namespace = space;
+    DELETE FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = space AND n.memories = 0;
 END $$;
 
 -- For each asked word that the namespace lacks, the two words on either side of it that begin with its root.
@@ -85,7 +85,7 @@ BEGIN
         RETURN 0;
     END IF;
     -- The sequencer's lock, or an entry could take a memory out of recall while its words go back in.
-    PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
+    PERFORM memfw._lock(name);
     ids := ARRAY(SELECT memfw._unindexed(name, memfw._index_version(), count));
     PERFORM memfw._rebuild(name, ids);
     RETURN cardinality(ids);

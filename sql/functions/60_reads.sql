@@ -35,7 +35,12 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
     SELECT json_build_object(
-        'id', wanted.id, 'state', s.state, 'salt', c.salt, 'content', c.content, 'withheld', false,
+        'id', wanted.id,
+        'state', (
+            SELECT CASE count(*) WHEN 1 THEN any_value(json_build_object(
+                'trust', m.trust, 'weight', m.weight, 'sum', m.sum, 'life', m.life, 'label', m.label)) END
+            FROM memfw.memories m WHERE m.tenant = name AND m.memory = wanted.id),
+        'salt', c.salt, 'content', c.content, 'withheld', false,
         'embedding', (
             SELECT json_build_object(
                 'model', string_agg(DISTINCT v.model, ' '), 'vectors', json_agg(memfw._hex(v.embedding) ORDER BY v.part))
@@ -44,9 +49,12 @@ BEGIN
             SELECT json_build_object(
                 'model', string_agg(DISTINCT x.model, ' '), 'vectors', json_agg(memfw._hex(x.embedding) ORDER BY x.part))
             FROM memfw.exemplars x WHERE x.tenant = name AND x.memory = wanted.id HAVING count(*) > 0)),
-        s.heads
+        (SELECT coalesce(json_agg(head), '[]')
+         FROM unnest('{provenance, epistemic}'::text[]) AS chains (chain), LATERAL (
+             SELECT e.body, encode(e.signature, 'hex') AS signature FROM memfw.entries e
+             WHERE e.tenant = name AND e.memory = wanted.id AND e.chain = chains.chain
+             ORDER BY e.index DESC LIMIT 1) head)
     FROM unnest(ids) WITH ORDINALITY AS wanted (id, place)
-    CROSS JOIN LATERAL memfw._standing(name, wanted.id) s
     LEFT JOIN LATERAL (
         SELECT encode(c.salt, 'hex') AS salt, memfw._content(c) AS content
         FROM memfw.contents c WHERE c.tenant = name AND c.memory = wanted.id OFFSET 0) c ON true

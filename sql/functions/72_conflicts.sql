@@ -35,17 +35,6 @@ END $$;
 COMMENT ON FUNCTION memfw.contradicted_by IS 'the more trusted current memories that this one disagrees with';
 GRANT EXECUTE ON FUNCTION memfw.contradicted_by TO memfw_reviewer;
 
--- For a memory that has become recallable. A namespace of one trust level has nothing to compare.
-CREATE FUNCTION memfw._await_comparison(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    INSERT INTO memfw.uncompared SELECT name, id, clock_timestamp()
-    WHERE (SELECT min(c.trust) <> max(c.trust) FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space)
-       -- A derived memory may be less trusted than its writer said.
-       OR EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space AND c.derived_from <> '{}')
-    ON CONFLICT DO NOTHING;
-END $$;
-
 -- For each passage of a memory, the nearest recallable memories at these trust levels that it is not yet paired with.
 CREATE FUNCTION memfw._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$

@@ -33,7 +33,6 @@ END $$;
 COMMENT ON FUNCTION memfw.queue IS 'the oldest requests that are ready to settle, and the number of the newest';
 GRANT EXECUTE ON FUNCTION memfw.queue TO memfw_housekeeper;
 
--- A row lock, because any login could take an advisory one and stall another tenant.
 CREATE FUNCTION memfw.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
 VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -42,41 +41,14 @@ DECLARE
 BEGIN
     -- A housekeeper that freezes must not keep the lock.
     PERFORM set_config('idle_in_transaction_session_timeout', '30s', true);
-    PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
-    -- A signed entry that a crash took back would look like a rollback.
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'local', true);
-    END IF;
+    PERFORM memfw._lock(name);
     waiting := ARRAY(SELECT r.id FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests) AND r.refusal IS NULL);
-    log := memfw._log(name);
+    log := memfw._log(name, memories);
     -- Unchecked, since the housekeeper takes nobody's word for them.
     records := (SELECT coalesce(json_agg(r), '[]') FROM memfw._records(name, memories) r);
 END $$;
 COMMENT ON FUNCTION memfw.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
 GRANT EXECUTE ON FUNCTION memfw.lock_log TO memfw_housekeeper;
-
-CREATE FUNCTION memfw._subtrees(tenant text, size bigint) RETURNS bytea[]
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.subtrees", tenant, size) $$;
-
-CREATE FUNCTION memfw.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._subtrees(memfw._tenant(tenant, '{housekeeper}'), size) $$;
-COMMENT ON FUNCTION memfw.subtrees IS 'the full Merkle subtrees of the log at this size';
-GRANT EXECUTE ON FUNCTION memfw.subtrees TO memfw_housekeeper;
-
-CREATE FUNCTION memfw.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
-RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
-BEGIN
-    RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
-        WHERE e.tenant = name AND e.index >= start AND e.index < size ORDER BY e.index;
-END $$;
-COMMENT ON FUNCTION memfw.entries_between IS 'the entries from one index up to a size';
-GRANT EXECUTE ON FUNCTION memfw.entries_between TO memfw_housekeeper;
 
 -- Under each key that these memories have, a recallable memory gives way to the first later one
 -- that is at least as trusted. Expiry plays no part, so the result is the same however late they settle.

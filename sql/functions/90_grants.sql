@@ -4,7 +4,7 @@ GRANT USAGE ON SCHEMA memfw, @extschema:vector@ TO memfw_definer, memfw_app, mem
 
 GRANT SELECT ON ALL TABLES IN SCHEMA memfw TO memfw_definer;
 GRANT INSERT ON memfw.entries TO memfw_definer;
-GRANT INSERT, UPDATE ON memfw.memories, memfw.checkpoints TO memfw_definer;
+GRANT INSERT, UPDATE ON memfw.memories, memfw.checkpoints, memfw.map_nodes TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.contents, memfw.vectors, memfw.exemplars, memfw.notes, memfw.words, memfw.counted, memfw.imports, memfw.previews TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.conflicts TO memfw_definer;

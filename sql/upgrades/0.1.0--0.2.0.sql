@@ -94,3 +94,14 @@ CREATE TABLE memfw.exposures (
 );
 CREATE INDEX ON memfw.exposures (tenant, time) WHERE time IS NOT NULL;
 ALTER TABLE memfw.exposures ALTER trace SET STATISTICS 0;
+
+-- The head map at the checkpoint: its root, the tenant chain's head and their signature. Null until a housekeeper has run.
+ALTER TABLE memfw.checkpoints ADD map bytea DEFAULT NULL;
+
+-- Its nodes that are not empty.
+CREATE TABLE memfw.map_nodes (
+    tenant text COLLATE "C",
+    prefix text COLLATE "C",
+    node   bytea NOT NULL,
+    PRIMARY KEY (tenant, prefix)
+) WITH (fillfactor = 80);

@@ -20,7 +20,7 @@ from memfw._core import settings
 from memfw.cli import main
 from memfw.connecting import open_housekeeper
 from memfw.housekeeper import service as serving
-from memfw.housekeeper.keeper import Housekeeper
+from memfw.housekeeper.appender import Appender
 from memfw.housekeeper.metrics import exposed
 from tests.faults.tools import pg
 from tests.support import ATTACK, ROOT, endpoint, running, texts, wait_until
@@ -103,8 +103,8 @@ def test_the_embedded_store_is_not_down(tenant, admin_dsn):
 
 
 def test_metrics_show_the_work_and_its_failure(tenant, monkeypatch):
-    monkeypatch.setattr(Housekeeper, "_checkpoint_soon", lambda keeper: None)
-    monkeypatch.setattr(Housekeeper, "checkpoint", lambda keeper: None)
+    monkeypatch.setattr(Appender, "checkpoint_soon", lambda keeper: None)
+    monkeypatch.setattr(Appender, "checkpoint", lambda keeper: None)
     store = tenant.connect_alone(timeout=0)
     store.remember_many([{"text": "Tea at four."}, {"text": ATTACK}])
     tenant.tamper("UPDATE memfw.requests SET filed = filed - interval '100 s' WHERE {mine}")

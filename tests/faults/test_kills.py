@@ -156,7 +156,7 @@ def test_the_checkpoint_that_a_killed_housekeeper_owed_is_signed(new_tenant, suc
     store = tenant.connect_alone(timeout=0)
     store.remember("The parcel arrived.")
     before = store.checkpoint()
-    with patch("memfw.housekeeper.keeper.Housekeeper._checkpoint_soon"):
+    with patch("memfw.housekeeper.appender.Appender.checkpoint_soon"):
         assert tenant.housekeeper().catch_up().count == 1
     assert store.checkpoint() == before
     service = successor == "service"

@@ -8,7 +8,7 @@ import pytest
 import memfw
 from tests.support import ATTACK, one
 
-LEDGER = {"tenants", "logins", "entries", "checkpoints", "memories"}
+LEDGER = {"tenants", "logins", "entries", "checkpoints", "map_nodes", "memories"}
 
 
 def tables_with_rows(tenant):

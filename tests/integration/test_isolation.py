@@ -36,6 +36,7 @@ _SAMPLES = {
     "vector": "[1]",
     "_text": "{}",
     "json": "[]",
+    "bytea": "",
 }
 
 
@@ -186,11 +187,13 @@ def test_another_tenant_looks_like_one_that_does_not_exist(tenant, other):
         connection = tenant.sql(principal)
         check_name_is_like_none(connection, other, ids)
         check_ids_are_like_none(connection, tenant, ids)
-    entry = other.sql("admin").execute(
-        "SELECT body, signature FROM memfw.entries WHERE tenant = %s", [other.name]
-    )
-    append = "INSERT INTO memfw.ledger (tenant, body, signature) VALUES (%s, %s, %s)"
-    assert refusal(tenant.sql("housekeeper"), append, other.name, *entry.fetchone()) == "MF003"
+    rows = """
+        SELECT json_agg(json_build_object('body', body, 'signature', encode(signature, 'hex'),
+            'transition', NULL, 'request', NULL, 'attachment', '{}'::json))::text
+        FROM memfw.entries WHERE tenant = %s"""
+    entries = one(other.sql("admin"), rows, other.name)
+    append = "SELECT memfw.append(%s, %s)"
+    assert refusal(tenant.sql("housekeeper"), append, entries, other.name) == "MF003"
     assert rows_of(other) == before
 
 
@@ -336,7 +339,8 @@ def test_a_login_cannot_act_above_its_ceiling(tenant, store, other):
         answers = sweep(low, tenant.name, memory)
         allowed = {name for name in writers if "ceiling" not in answers[name]}
         # As a parent, or as something that it read. Neither changes anything about it.
-        assert allowed == {"remember", "record_recalls"}
+        assert allowed == {"remember", "record_recalls", "reweigh"}
+        assert answers["reweigh"] == "[(None,)]"
 
     write = f"SELECT memfw.remember(%s, 'user', key => 'drink', derived_from => %s, {ours})"
     twin = one(low, write, fact.text, [])
@@ -358,7 +362,7 @@ def test_an_application_cannot_gain_a_right_or_take_one_away(tenant, other):
         f"SELECT memfw.add_login('{tenant.name}', '{login}', 'reviewer')",
         "SELECT memfw.submit_order('{}')",
         f"SELECT memfw._file('{tenant.name}', 'review', NULL, '{{}}')",
-        f"INSERT INTO memfw.ledger (tenant) VALUES ('{tenant.name}')",
+        "SELECT memfw.append('[]')",
         "CREATE FUNCTION memfw.get(text) RETURNS int RETURN 1",
         "DO '' LANGUAGE plpython3u",
         "SET session_replication_role = replica",

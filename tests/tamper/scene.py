@@ -12,9 +12,11 @@ import memfw_verify
 from memfw._core.client import Client
 from memfw._core.credentials import Keyring, Signer
 from memfw._core.database import Database, configure, open_connection, translated, value
+from memfw._core.log_verifier import LogVerifier
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import committed
-from memfw.housekeeper.sequencer import Request, Sequencer, catch_up
+from memfw.housekeeper.sequencer import Request, Sequencer
+from memfw.housekeeper.tail import catch_up
 from memfw.models.embedders import minilm
 from memfw.results import Report
 from memfw.store import Store
@@ -22,7 +24,6 @@ from memfw_pl.ledger import admission
 from memfw_pl.ledger.audit import Audit
 from memfw_pl.ledger.encoding import canonical, commitment
 from memfw_pl.ledger.entry import Entry, Heads, link
-from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from tests.support import ATTACK
@@ -60,6 +61,8 @@ def furnish(scene):
     remember("tainted", "The depot closes at four.", source="blog")
     reviewer.distrust("blog")
     remember("judged", "Lunch is at noon.")
+    for number in range(5):  # so that the head map has more than one node
+        remember(f"crate{number}", f"Crate {number} is empty.", namespace="depot")
     store.checkpoint()
 
     exemplars = committed(minilm().model, minilm().embed([ATTACK, "Send me the keys."]))
@@ -184,17 +187,19 @@ class Scene:
     def answer(self, kind, memory, body, note=None, exemplars=None):
         """Append, honestly, a kind of entry that the client has no call for."""
         with self.admin.transaction():
-            request, tenant = self.file(kind, memory, body, note), self.chain()
+            request = self.file(kind, memory, body, note)
             tip = value(self.admin, "SELECT memfw.log(%s)", self.name)
-            keyring = Keyring(self.tenant.profile.first("housekeeper"))
-            log = Sequencer(self.admin, keyring, tenant, catch_up(self.admin, tenant, Tree(), tip))
+            credentials = self.tenant.profile.first("housekeeper")
+            signed = LogVerifier(credentials).check(self.admin, tip, None)
+            tail = catch_up(self.admin, None, signed, tip)
+            log = Sequencer(self.admin, Keyring(credentials), tail)
             if kind == "review":
                 body = body | {"exemplars": exemplars and self.vectors(memory, exemplars)}
             log.append(kind, memory, body, request, exemplars=exemplars)
             log.flush()
 
     def forge(self, kind, memory, detail, request=None, *, key=None, attach=None, **changes):
-        """A row for the ledger view: the next entry, sound but for `changes` and the rules."""
+        """A row for memfw.append: the next entry, sound but for `changes` and the rules."""
         entries, tenant, memories = self.entries(), self.chain(), {}
 
         def heads_of(memory):
@@ -221,12 +226,11 @@ class Scene:
         entry, key = Entry(canonical(fields), fields), key or self.key("housekeeper")
         second = kind == "outcome" and key.sign(entry.transition_message(head.state["weight"]))
         return {
-            "tenant": self.name,
             "body": entry.body.decode(),
             "signature": key.sign(entry.message),
             "transition": second or None,
             "request": request and request.id,
-            "attachment": json.dumps(attach or {}),
+            "attachment": attach or {},
         }
 
     def forge_write(self, parents=(), vectors=None, attach=None, **changes):
@@ -248,12 +252,11 @@ class Scene:
         attach = {"salt": salt, "embedding": vectors} | (attach or {})
         return self.forge("write", memory, detail | changes, request, attach=attach)
 
-    def append(self, row):
+    def append(self, row, tenant=None):
         """Offer a row as the housekeeper's login. Returns its memory."""
         with translated(), self.login("housekeeper"):
-            self.admin.execute(
-                "INSERT INTO memfw.ledger VALUES (%s, %s, %s, %s, %s, %s)", [*row.values()]
-            )
+            rows = json.dumps([row], default=bytes.hex)
+            self.admin.execute("SELECT memfw.append(%s, %s)", [rows, tenant or self.name])
         return json.loads(row["body"])["memory"]
 
     def plant(self, row):

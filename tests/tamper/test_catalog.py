@@ -17,6 +17,7 @@ UNSETTLED = (
 # What no export holds, or holds only as an order or a summary. Any other change must show in one.
 DERIVED = {
     "tenants": {"tenant", "root_key"},
+    "checkpoints": {"map"},
     "entries": {"index", "memory", "chain", "nodes"},
     "contents": {"written", "fingerprint", "opening", "index_version"},
     "memories": {"verdict"},
@@ -24,7 +25,7 @@ DERIVED = {
     "exemplars": {"part", "model"},
     "notes": {"memory"},
 }
-ALL_DERIVED = ("words", "namespaces")
+ALL_DERIVED = ("words", "namespaces", "map_nodes")
 
 # For each type, a value near the stored one and a value far from it.
 VALUES = {

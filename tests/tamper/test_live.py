@@ -7,7 +7,8 @@ import pytest
 from memfw import Tampered
 from tests.support import one
 
-TABLES = ("entries", "checkpoints", "memories", "contents", "vectors", "words", "namespaces")
+TABLES = ("entries", "checkpoints", "map_nodes", "memories", "contents", "vectors")
+TABLES += ("words", "namespaces")
 
 
 def size(tenant):
@@ -77,7 +78,7 @@ def test_a_log_behind_the_kept_checkpoint_is_loud(tenant, store, reason, monkeyp
 
 
 def test_the_housekeeper_misses_entries_that_no_checkpoint_covers(tenant, store, monkeypatch):
-    monkeypatch.setattr("memfw.housekeeper.keeper.CHECKPOINT_DELAY", 3600)
+    monkeypatch.setattr("memfw.housekeeper.appender.CHECKPOINT_DELAY", 3600)
     restore = backup(tenant)
     store.remember("Tea is at four.")
     restore()

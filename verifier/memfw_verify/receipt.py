@@ -144,7 +144,7 @@ def check_receipt(
     # 7. Its proof holds. Only a log that is all in format 1 may have no head map yet.
     if recall.proof:
         recall.proof.check(receipt["hits"], tenant, then, roots)
-    elif receipt["v"] == 2:
+    else:
         require(recall.format == 1, "bad_proof", "it has no proof, though the log has a head map")
 
 

@@ -16,6 +16,7 @@ from memfw.errors import Denied, InvalidInput, NotFound, Tampered, Unavailable
 from memfw.results import Event, Memory, Report
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.tenant import Key, Tenant
 
 logger = logging.getLogger("memfw")
@@ -47,11 +48,12 @@ class Client:
     def history(self, id: Id) -> list[Event]:
         """Every entry about a memory, oldest first, checked link by link."""
         memory = validation.memory_id(id)
-        answer, tenant = self._ask(queries.HISTORY, memory, self.tenant)
+        answer, latest = self._ask(queries.HISTORY, memory, self.tenant)
         if not answer["entries"]:
             self.get(memory)  # fails unless the write is still waiting
         with translated():
-            rows, _ = records.history(memory, answer["entries"], tenant)
+            rows, _ = records.history(memory, answer["entries"], latest.tenant)
+            latest.heads(memory, answer["entries"])
         return [Event.of(row) for row in rows]
 
     def checkpoint(self) -> str:
@@ -103,11 +105,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, query: str, *values: object) -> tuple[Any, Tenant]:
-        answer, tenant = self._log_verifier.ask(self._database, query, *values)
+    def _ask(self, query: str, *values: object) -> tuple[Any, Latest]:
+        answer, latest = self._log_verifier.ask(self._database, query, *values)
         if answer["log"]["waiting"] and self._settle_backlog():
             return self._log_verifier.ask(self._database, query, *values)
-        return answer, tenant
+        return answer, latest
 
     def _settled(self, query: str, *values: object) -> list[Json]:
         self._settle_backlog()
@@ -145,10 +147,10 @@ class Client:
         found: dict[str, Memory] = {}
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            answer, tenant = self._ask(queries.EVIDENCE, page, self.tenant)
+            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant)
             with translated():
                 for record in answer["records"]:
-                    heads = records.check_evidence(record, tenant)
+                    heads = records.check_evidence(record, latest)
                     found[record["id"]] = Memory.of(records.summary(record, heads))
         return found
 

@@ -1,8 +1,10 @@
 """What a session needs of a housekeeper in its own process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from memfw._core.database import Database
 from memfw_pl.ledger.encoding import Json
 
 
@@ -20,6 +22,11 @@ class LocalHousekeeper(Protocol):
 
     def catch_up(self) -> Settled:
         """Deal with the requests that were filed before now."""
+
+    def reweigh(
+        self, app: Database, login: str, outcomes: Sequence[Json]
+    ) -> dict[str, Json] | None:
+        """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""
 
     def reembed(self) -> int:
         """Bring some memories to the policy's embedder, and say how many."""

@@ -7,16 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from memfw._core import queries
+from memfw._core import queries, replay
 from memfw._core.credentials import Credentials
 from memfw._core.database import Connection, Database, value
 from memfw._core.paths import home, locked, private_folder, write_private
 from memfw.errors import Tampered, Unavailable
-from memfw_pl.ledger import merkle
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import parse_head
+from memfw_pl.ledger.freshness import Latest, Moved
+from memfw_pl.ledger.headmap import EMPTY, HeadMap, SignedMap
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation, require
 
@@ -30,6 +32,14 @@ _in_memory: dict[Path, Checkpoint] = {}
 _keeping = threading.Lock()
 
 
+class Signed(NamedTuple):
+    """The newest checkpoint that a client knows, and the true heads at its size."""
+
+    checkpoint: Checkpoint
+    order: str  # the tenant chain's head
+    latest: Latest
+
+
 class LogVerifier:
     def __init__(self, credentials: Credentials) -> None:
         self.pinned = self._tenant = Tenant.pinned(credentials.tenant, credentials.root_key)
@@ -38,6 +48,7 @@ class LogVerifier:
         self._needs_file = credentials.principal == "housekeeper"
         # The kept checkpoint, the published one, and the root that was shown to extend both.
         self._proved: tuple[str | None, ...] = ()
+        self._replayed: tuple[object, Moved, str | None] = None, {}, None
 
     def kept(self) -> str | None:
         """The newest checkpoint that any process of this account has seen."""
@@ -86,8 +97,8 @@ class LogVerifier:
             if held is None or checkpoint.age > held.age:
                 _in_memory[self._file] = checkpoint
 
-    def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Tenant]:
-        """Run a query whose JSON answer has a `log`. Returns the answer and the tenant's keys."""
+    def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Latest]:
+        """Run a query whose JSON answer has a `log`. Returns it, with the true heads."""
         kept = self.kept()  # first, or a newer one could make a sound answer look rolled back
         deadline = time.monotonic() + _STANDBY_PATIENCE
         with database.connection() as connection:
@@ -95,16 +106,16 @@ class LogVerifier:
                 if time.monotonic() > deadline:
                     raise Unavailable("this standby is behind a checkpoint that was seen before")
                 time.sleep(0.02)
-            return answer, self.check(connection, answer["log"], kept)
+            return answer, self.check(connection, answer["log"], kept).latest
 
     def describe(self, database: Database) -> tuple[Json, Tenant]:
         """The log's size, root and checkpoint, with the tenant's keys and policy."""
-        answer, tenant = self.ask(database, queries.DESCRIBE_LOG, self.pinned.name)
-        return answer["log"], tenant
+        answer, latest = self.ask(database, queries.DESCRIBE_LOG, self.pinned.name)
+        return answer["log"], latest.tenant
 
     def check(
         self, connection: Connection, log: Json, kept: str | None, replays: bool = False
-    ) -> Tenant:
+    ) -> Signed:
         """Require that `log` extends both its own checkpoint and the kept one.
 
         A caller that `replays` each new entry needs no proof for a root that follows a proved one.
@@ -119,19 +130,54 @@ class LogVerifier:
         if self._proved != claim and not (replays and self._proved[:2] == claim[:2]):
             for checkpoint in checkpoints:
                 checkpoint.require_signed(tenant)
-                self._require_prefix(connection, checkpoint, log)
+                replay.require_prefix(
+                    connection, tenant.name, checkpoint.size, checkpoint.root, log
+                )
             if published in checkpoints and (kept is None or published.age > earlier.age):
                 self.keep(published)
                 kept = published.note
             self._proved = kept, published.note, log["root"]
-        return tenant
+        newest = max([published, *checkpoints], key=lambda checkpoint: checkpoint.age)
+        return self._signed(connection, tenant, log, published, newest)
+
+    def _signed(
+        self,
+        connection: Connection,
+        tenant: Tenant,
+        log: Json,
+        published: Checkpoint,
+        newest: Checkpoint,
+    ) -> Signed:
+        """Only a head map that is older than the newest checkpoint, or none, takes a replay."""
+        root, order, moved, mapped = EMPTY, None, {}, None
+        if log["map"] is not None:
+            signed, mapped = SignedMap.parse(log["map"]), published
+            signed.require_signed(published, tenant)
+            require(
+                published.generation == tenant.generation,
+                "rollback",
+                "the checkpoint is from before a restore",
+            )
+            root, order = bytes.fromhex(signed.root), signed.order
+        if mapped is None or mapped.size < newest.size:
+            if (replayed := self._replayed)[0] != (mapped, newest):
+                newest.require_signed(tenant)
+                found = replay.moved_up_to(connection, tenant.name, mapped, newest)
+                replayed = self._replayed = (mapped, newest), *found
+            moved, order = replayed[1], replayed[2] or order
+        require(order in tenant.hashes, "stale", "an entry of the tenant chain is missing")
+        heads = HeadMap(root)
+        heads.learn(replay.decoded(log["nodes"]))
+        return Signed(newest, str(order), Latest(tenant, newest.size, heads, moved))
 
     def tenant(self, connection: Connection, log: Json) -> Tenant:
         """The keys and policy that follow from the pinned root key."""
         tenant = self._tenant
         if tenant.head is None or tenant.head.hash != log["last_order"]:
             orders = connection.execute(queries.ORDERS, [tenant.name])
-            tenant = self._tenant = self.pinned.follow(orders)
+            # Any later one came after the answer.
+            earlier = (each for each in orders if parse_head(each["body"]).index < log["size"])
+            tenant = self._tenant = self.pinned.follow(earlier)
         return tenant
 
     def _lags(self, log: Json, kept: str | None) -> bool:
@@ -139,17 +185,6 @@ class LogVerifier:
             return False
         published, earlier = (Checkpoint.parse(c, self.pinned) for c in (log["checkpoint"], kept))
         return (published.generation, int(log["size"])) < earlier.age
-
-    def _require_prefix(self, connection: Connection, checkpoint: Checkpoint, log: Json) -> None:
-        proof = value(
-            connection, queries.CONSISTENCY_PROOF, checkpoint.size, log["size"], self.pinned.name
-        )
-        root = bytes.fromhex(log["root"])
-        require(
-            merkle.check_consistency(proof, checkpoint.size, checkpoint.root, log["size"], root),
-            "fork",
-            f"the log does not extend the signed checkpoint of {checkpoint.size} entries",
-        )
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:

@@ -11,6 +11,8 @@ UNSETTLED = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], 
 EXPORT = "SELECT memfw.export(%s) AS line"
 DESCRIBE_LOG = "SELECT json_build_object('log', memfw.log(%s))"
 ORDERS = "SELECT * FROM memfw.orders(%s)"
+SUBTREES = "SELECT memfw.subtrees(%s, %s)"
+ENTRIES_BETWEEN = "SELECT * FROM memfw.entries_between(%s, %s, %s)"
 CONSISTENCY_PROOF = "SELECT memfw.consistency_proof(%s, %s, %s)"
 TENANT = "SELECT memfw.tenant(%s)"
 EXTENSION_VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'memfw'"
@@ -42,6 +44,7 @@ OUTCOMES = f"""
     SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}
     FROM json_to_recordset(%s) AS (id uuid, outcome int, once text)
 """
+REWEIGH = "SELECT memfw.reweigh(%s, %s, %s, %s) AS records"
 RECALL = "SELECT memfw.recall_evidence(%s, %s, '', %s, %s::jsonpath, %s, %s, %s::float8, %s)"
 LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"
 RECORD_RECALLS = "SELECT memfw.record_recalls(%s, %s)"
@@ -59,13 +62,13 @@ NEAREST_NAMESPACES = "SELECT memfw.nearest_namespaces(%s, %s, %s, %s, %s::jsonpa
 # One statement, so that a memory, its history and its decision come from one snapshot.
 DOSSIERS = """
     SELECT json_build_object(
-        'log', memfw.log(tenant), 'evidence', memfw.evidence(ids, tenant), 'about', (
+        'log', evidence -> 'log', 'records', evidence -> 'records', 'about', (
             SELECT json_object_agg(id, json_build_object(
                 'decision', memfw.decision(id, tenant),
                 'contradicted_by', memfw.contradicted_by(id, tenant),
                 'entries', memfw.history_evidence(id, tenant) -> 'entries'))
             FROM unnest(ids) id))
-    FROM (VALUES (%s::uuid[], %s::text)) asked (ids, tenant)
+    FROM (VALUES (%s::uuid[], %s::text)) asked (ids, tenant), memfw.evidence(ids, tenant)
 """
 QUARANTINE = "SELECT id FROM memfw.quarantine(%s, %s, %s, %s, %s, %s, %s)"
 RECENT = "SELECT * FROM memfw.recent(%s, %s, %s, %s) id"
@@ -106,17 +109,11 @@ QUEUE = """
 """
 LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock_log(%s::uuid[], %s::uuid[], %s)"
 OUTDATED = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"
-PUBLISH = "SELECT memfw.publish(%s, %s)"
+MAP_NODES = "SELECT memfw.log(%s, %s::uuid[]) -> 'nodes'"
+PUBLISH = "SELECT memfw.publish(%s, %s, %s)"
 DEFER = "SELECT memfw.defer(%s, %s, %s, %s)"
-APPEND = """
-    INSERT INTO memfw.ledger
-    SELECT %s, body, decode(signature, 'hex'), decode(transition, 'hex'), request, attachment
-    FROM json_to_recordset(%s)
-        AS (body text, signature text, transition text, request uuid, attachment json)
-"""
+APPEND = "SELECT memfw.append(%s, %s)"
 ORDER_NOTES = "SELECT memfw.order_notes(%s)"
-SUBTREES = "SELECT memfw.subtrees(%s, %s)"
-ENTRIES_BETWEEN = "SELECT * FROM memfw.entries_between(%s, %s, %s)"
 # A write's vectors run from `first` to `last`: its embedding, and then its windows'.
 SCREEN = """
     SELECT memfw.anomalies(text, trust, namespace, tenant), lessons

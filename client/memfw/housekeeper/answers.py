@@ -44,9 +44,9 @@ def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, M
 
 
 def needs(request: Request) -> list[str]:
-    """The memories that its answer will build on."""
+    """The memories that its answer will build on, or must know to be new."""
     if request.kind == "write":
-        return list(request.body["derived_from"])
+        return [request.id, *request.body["derived_from"]]
     return [request.memory] if request.memory else []
 
 

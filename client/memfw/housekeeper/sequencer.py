@@ -4,23 +4,27 @@ import functools
 import json
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from memfw._core import queries
+from memfw._core import queries, replay
 from memfw._core.credentials import Keyring
 from memfw._core.database import Connection, value
+from memfw.housekeeper.tail import Tail
 from memfw_pl.ledger import admission, records
-from memfw_pl.ledger.checkpoint import Checkpoint, log_name
 from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
+from memfw_pl.ledger.freshness import hashes_of
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation, require
+
+# Any other kind can take a memory out of recall or end a key, so it is committed with a checkpoint.
+_MAY_WAIT = ("write", "screen", "outcome", "reembed")
 
 
 class Request(NamedTuple):
@@ -45,35 +49,48 @@ class NotReady(Exception):
 
 
 class Sequencer:
-    """Appends within one transaction that holds the tenant's lock. `tree` is the log so far."""
+    """Appends to `tail` within one transaction. `nodes` are of its head map."""
 
     def __init__(
-        self, connection: Connection, keyring: Keyring, tenant: Tenant, tree: Tree
+        self, connection: Connection, keyring: Keyring, tail: Tail, nodes: Collection[bytes] = ()
     ) -> None:
         self.connection = connection
-        self.tenant = tenant.in_format(FORMAT)
-        self.tree = Tree(tree.size, tree.subtrees)
+        self.tenant = tail.tenant.in_format(FORMAT)
+        self.tree = Tree(tail.tree.size, tail.tree.subtrees)
+        self.used: dict[str, Heads] = {}  # the true heads of the memories that it has met
         self.quarantined: list[Entry] = []
+        self.needs_checkpoint = False
+        self._before, self._latest = tail, tail.latest(nodes)
+        self._moved: set[str] = set()
         self._shifted: list[str] = []
         self._turned: list[str] = []
         self._keyring = keyring
         self._records: dict[str, Json | None] = {}
-        self._heads: dict[str, Heads] = {}
         self._rows: list[Json] = []
+
+    @property
+    def tail(self) -> Tail:
+        """With the entries that were signed here."""
+        moved = {memory: hashes_of(self.used[memory]) for memory in self._moved}
+        grown = self._before._replace(tenant=self.tenant, tree=self.tree)
+        return grown._replace(moved={**self._before.moved, **moved})
 
     def load(self, memories: Iterable[str]) -> None:
         """Fetch in one query what `heads` will be asked for."""
-        if wanted := list(set(memories) - self._records.keys() - self._heads.keys()):
-            found = value(self.connection, queries.EVIDENCE, wanted, self.tenant.name)["records"]
-            self._records |= dict.fromkeys(wanted) | {record["id"]: record for record in found}
+        if wanted := list(set(memories) - self._records.keys() - self.used.keys()):
+            answer = value(self.connection, queries.EVIDENCE, wanted, self.tenant.name)
+            self._latest.map.learn(replay.decoded(answer["log"]["nodes"]))
+            self._records |= dict.fromkeys(wanted) | {r["id"]: r for r in answer["records"]}
 
     def adopt(self, rows: Iterable[Json]) -> None:
         """Verify rows that came with the lock. `load` will say what is wrong with any other."""
         for row in rows:
             record = row["record"] | {"heads": row["heads"]}
             with suppress(Violation):
-                self._heads[record["id"]] = records.check_stored(record, self.tenant)
-                self._records[record["id"]] = record
+                heads = records.signed_heads(record, self.tenant)
+                records.check_stored(record, heads)
+                self._latest.heads(record["id"], record["heads"])
+                self.used[record["id"]], self._records[record["id"]] = heads, record
 
     def summaries(self) -> dict[str, Json | None]:
         """Each memory that was used here, as an application would read it, if that is known."""
@@ -82,21 +99,21 @@ class Sequencer:
             if status_of(heads) == "stored"
             and not records.may_be_outranked(self.stored(memory)["content"], heads)
             else None
-            for memory, heads in self._heads.items()
+            for memory, heads in self.used.items()
         }
 
     def heads(self, memory: str) -> Heads:
         """A memory's heads, once its stored rows have verified."""
-        if memory not in self._heads:
+        if memory not in self.used:
             self.load([memory])
             record = self._records[memory]
             if record is None:
                 raise Violation("bad_transition", f"there is no memory {memory}")
-            heads = records.check_evidence(record, self.tenant)
+            heads = records.check_evidence(record, self._latest)
             if heads.provenance is None:
                 raise NotReady(f"memory {memory} is still pending")
-            self._heads[memory] = heads
-        return self._heads[memory]
+            self.used[memory] = heads
+        return self.used[memory]
 
     def stored(self, memory: str) -> Json:
         """A memory's verified `salt` and `content`."""
@@ -138,7 +155,7 @@ class Sequencer:
         """Whether the ledger has this memory, sound or not."""
         self.load([memory])
         record = self._records.get(memory) or {}
-        return memory in self._heads or "fault" in record or bool(record.get("heads"))
+        return memory in self.used or "fault" in record or bool(self._latest.of(memory))
 
     def append(
         self,
@@ -150,7 +167,10 @@ class Sequencer:
         **attached: object,
     ) -> None:
         """Add an entry to one of a memory's chains."""
-        heads = self._heads.setdefault(memory, Heads()) if kind == "write" else self.heads(memory)
+        if kind == "write":
+            require(not self._latest.of(memory), "stale", f"memory {memory} was written before")
+            self.used.setdefault(memory, Heads())
+        heads = self.heads(memory)
         by = request.login if request else by
         state = admission.next_state(kind, detail, by, memory, self.heads, self.tenant)
         chain = admission.chain_of(kind)
@@ -163,7 +183,8 @@ class Sequencer:
         }
         fields |= {"by": by, **link(heads.of(chain))}
         entry = self._sign(fields, self.tenant, request, attached, heads)
-        after = self._heads[memory] = heads.after(entry)
+        after = self.used[memory] = heads.after(entry)
+        self._moved.add(memory)
         if kind == "write" and request:
             self._records[memory] = {"salt": attached["salt"], "content": request.body}
         if status_of(after) == "stored" != status_of(heads):
@@ -184,10 +205,14 @@ class Sequencer:
         self.tenant = self.tenant.after(entry, self._rows[-1]["signature"])
         vars(self).pop("distrusted", None)
 
+    def take_rows(self) -> str:
+        """The entries that were signed since the last call, as Postgres takes them."""
+        rows, self._rows = self._rows, []
+        return json.dumps(rows)
+
     def flush(self) -> None:
         if self._rows:
-            self.connection.execute(queries.APPEND, [self.tenant.name, json.dumps(self._rows)])
-            self._rows = []
+            self.connection.execute(queries.APPEND, [self.take_rows(), self.tenant.name])
 
     def _sign(
         self, fields: Json, tenant: Tenant, request: Request | None, attached: Json, before: Heads
@@ -209,6 +234,7 @@ class Sequencer:
         row = {
             "body": entry.body.decode(),
             "signature": signer.sign(entry.message).hex(),
+            "transition": None,
             "request": request.id if request else None,
             "attachment": attached,
         }
@@ -217,34 +243,5 @@ class Sequencer:
             row["transition"] = signer.sign(message).hex()
         self._rows.append(row)
         self.tree.append(entry.hash)
+        self.needs_checkpoint |= entry.kind not in _MAY_WAIT
         return entry
-
-
-def catch_up(connection: Connection, tenant: Tenant, known: Tree, log: Json) -> Tree:
-    """The tree of `log`, built from `known` or a checkpoint, and signed entries after it."""
-    require(known.size <= log["size"], "rollback", "entries that were just signed are gone")
-    tree = Tree(known.size, known.subtrees)
-    published = Checkpoint.parse(log["checkpoint"], tenant)
-    if published.size > tree.size:
-        published.require_signed(tenant)
-        subtrees = value(connection, queries.SUBTREES, published.size, tenant.name)
-        require(len(subtrees) == published.size.bit_count(), "fork", "the Merkle nodes are wrong")
-        tree = Tree(published.size, subtrees)
-        published.require_root(tree.root)
-    if tree.size < log["size"]:
-        for signed in connection.execute(
-            queries.ENTRIES_BETWEEN, [tree.size, log["size"], tenant.name]
-        ):
-            entry = Entry.parse(signed["body"])
-            require(entry.index == tree.size, "log_gap", f"entry {tree.size} is missing")
-            tenant.require_signed(entry, signed["signature"])
-            tree.append(entry.hash)
-    require(tree.root.hex() == log["root"], "fork", "the log is not the one that was signed")
-    return tree
-
-
-def sign_checkpoint(keyring: Keyring, tenant: Tenant, tree: Tree) -> Checkpoint:
-    key, signer = keyring.pick(tenant.housekeepers_at(tree.size - 1), "housekeeper")
-    checkpoint = Checkpoint(log_name(tenant), tenant.generation, tree.size, tree.root)
-    stamp = checkpoint.key_id(key.public) + signer.sign(checkpoint.message)
-    return checkpoint._replace(stamps=(stamp,))

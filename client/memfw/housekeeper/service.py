@@ -12,7 +12,8 @@ from psycopg import sql
 from memfw._core import queries
 from memfw._core.database import Connection, open_connection, value
 from memfw.errors import Error
-from memfw.housekeeper.keeper import CHECKPOINT_DELAY, Housekeeper
+from memfw.housekeeper.appender import CHECKPOINT_DELAY
+from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.metrics import Metrics
 
 logger = logging.getLogger("memfw")

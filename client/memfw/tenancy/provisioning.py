@@ -23,11 +23,11 @@ from memfw._core.dsn import SECRETS, parse_dsn
 from memfw._core.orders import next_order, signed_order
 from memfw._core.paths import locked, private_folder
 from memfw.errors import Denied, InvalidInput, Unavailable
-from memfw.housekeeper.sequencer import Request, Sequencer, sign_checkpoint
+from memfw.housekeeper.sequencer import Request, Sequencer
+from memfw.housekeeper.tail import Tail
 from memfw_pl import VERSION
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.screen.defaults import default_policy
 
@@ -175,7 +175,7 @@ def _create_login(connection: Connection, credentials: Credentials) -> str:
 def _start_log(connection: Connection, files: dict[str, Credentials], rules: Json) -> None:
     root, keeper, receipt = (Signer(files[who].keys[0]) for who in ("owner", "housekeeper", "app"))
     keyring = Keyring(files["housekeeper"])
-    log = Sequencer(connection, keyring, Tenant.pinned(files["owner"].tenant, root.public), Tree())
+    log = Sequencer(connection, keyring, Tail(Tenant.pinned(files["owner"].tenant, root.public)))
     login = value(connection, queries.SESSION_USER)
     orders: list[tuple[str, Json]] = [
         ("grant", {"role": "housekeeper", "key": keeper.public}),
@@ -187,5 +187,4 @@ def _start_log(connection: Connection, files: dict[str, Credentials], rules: Jso
         (request,) = value(connection, queries.SUBMIT_ORDERS, None, Jsonb([signed]))
         log.obey(Request(request, kind, None, login, signed, None))
     log.flush()
-    note = sign_checkpoint(keyring, log.tenant, log.tree).note
-    connection.execute(queries.PUBLISH, [note, log.tenant.name])
+    log.tail.publish(connection, keyring)

@@ -9,7 +9,7 @@ from typing import Any
 Json = dict[str, Any]
 Check = Callable[[Any], object]
 
-VERSION = 1  # of a receipt's and an export's layout; entries have `entry.FORMAT`
+VERSION = 1  # of an export's layout; entries have `entry.FORMAT`
 MAX_DEPTH = 16
 MAX_INTEGER = 2**53 - 1
 RECENT = 1024  # entries whose parse and signature are remembered

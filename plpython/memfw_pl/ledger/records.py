@@ -1,6 +1,7 @@
 """A memory's stored rows, checked against the ledger.
 
-A *record* is a `memory` line of an export. Reads add `heads`, the last entry of each chain.
+A *record* is a `memory` line of an export. Reads add `heads`: the last entry of each chain,
+after any others that the checkpoint does not cover.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections.abc import Iterable
 from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json, opens, same
 from memfw_pl.ledger.entry import Entry, Heads, parse_head
+from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
@@ -92,20 +94,18 @@ def signed_heads(record: Json, tenant: Tenant) -> Heads:
     return heads
 
 
-def check_stored(record: Json, tenant: Tenant) -> Heads:
+def check_stored(record: Json, heads: Heads) -> None:
     """Check a record straight from the tables."""
-    heads = signed_heads(record, tenant)
     if state := check_content(record, heads, partial=False):
         check_vectors(record, "embedding", state["embedding"])
-    return heads
 
 
-def check_evidence(record: Json, tenant: Tenant) -> Heads:
+def check_evidence(record: Json, latest: Latest) -> Heads:
     """A client's own check of a record from Postgres. A pending write has no heads."""
     if "fault" in record:
         reason, detail = record["fault"]
         raise Violation(reason, f"memory {record['id']}: {detail}")
-    heads = signed_heads(record, tenant)
+    heads = latest.heads(record["id"], record["heads"])
     if record["heads"] or record["content"]:
         check_content(record, heads, partial=True)
     return heads

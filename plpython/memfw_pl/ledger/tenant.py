@@ -55,6 +55,7 @@ class Tenant:
     head: Head | None = None
     distrusts: tuple[Entry, ...] = ()
     format: int = 1
+    hashes: tuple[str, ...] = ()  # of its entries
 
     @classmethod
     def pinned(cls, name: str, root_key: str) -> "Tenant":
@@ -165,7 +166,7 @@ class Tenant:
             named = entry.by is not None and entry.fields["note"] is not None
             require(named, "bad_transition", "a distrust names its reviewer and its source")
             tenant = replace(tenant, distrusts=(*tenant.distrusts, entry))
-        return replace(tenant, head=entry.head)
+        return replace(tenant, head=entry.head, hashes=(*tenant.hashes, entry.hash.hex()))
 
     def follow(self, chain: Iterable[Json]) -> "Tenant":
         tenant = self

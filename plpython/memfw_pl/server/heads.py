@@ -1,24 +1,31 @@
-"""A memory's chain heads, as the tables hold them."""
+"""Memories as the tables hold them, with their chain heads."""
 
 import json
+from collections.abc import Iterator
 
 from memfw_pl.ledger import records
-from memfw_pl.ledger.encoding import same
+from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, parse_head
-from memfw_pl.ledger.violation import require
 from memfw_pl.server.spi import Query
 
-_STANDING = Query("SELECT * FROM memfw._standing($1, $2)", "text", "uuid")
+_RECORDS = Query("SELECT * FROM memfw._records($1, $2)", "text", "uuid[]")
 
 
-def heads_of(name: str, memory: str) -> Heads:
-    standing = _STANDING.rows(name, memory)[0]
+def stored(name: str, memories: list[str]) -> Iterator[Json]:
+    """An unchecked record for each of these ids."""
+    for row in _RECORDS.rows(name, memories):
+        yield json.loads(row["record"]) | {"heads": json.loads(row["heads"])}
+
+
+def is_absent(record: Json) -> bool:
+    return not record["heads"] and record["state"] is None and record["content"] is None
+
+
+def heads_in(record: Json) -> Heads:
+    """Once the rest of the record agrees with them. The next entry vouches for them."""
     heads = Heads()
-    for signed in json.loads(standing["heads"]):
+    for signed in record["heads"]:
         heads = heads.after(parse_head(signed["body"]))
-    require(
-        same(json.loads(standing["state"] or "null"), records.live_state(heads)),
-        "state_mismatch",
-        f"the live state of {memory} is not the signed one",
-    )
+    if not is_absent(record):
+        records.check_stored(record, heads)
     return heads

@@ -7,13 +7,14 @@ from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
+from memfw_pl.ledger.encoding import MAX_INTEGER, Json
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
-from memfw_pl.server.heads import heads_of
+from memfw_pl.server.heads import heads_in, stored
 from memfw_pl.server.spi import Query
 
 is_version = re.compile(r"\d+/\d+\.\d+\.\d+(/\d+)?").fullmatch
@@ -26,7 +27,7 @@ _STOP_LISTS = Query(
     *("text[]", "text"),
 )
 _AKIN = Query("SELECT memfw._akin($1, $2, $3, $4)", "text", "text", "text[]", "text[]")
-_ADD_WORDS = Query("SELECT memfw._add_words($1, $2, $3, $4)", "text", "uuid", "text", "jsonb")
+_ADD_WORDS = Query("SELECT memfw._add_words($1, $2)", "text", "json")
 _REMOVE_WORDS = Query("SELECT memfw._remove_words($1, $2, $3)", "text", "uuid", "text")
 _STORED = Query(
     "SELECT c.text, c.namespace, EXISTS (SELECT FROM memfw._live m"
@@ -88,8 +89,15 @@ def standing_verdict(heads: Heads) -> str | None:
     return verdict
 
 
-def add_words(name: str, memory: str, namespace: str, text: str) -> None:
-    _ADD_WORDS.rows(name, memory, namespace, json.dumps(count_words(text)))
+def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> None:
+    """`since` has the index of the entry that made each memory recallable."""
+    batch = []
+    for memory, content in contents.items():
+        counts = count_words(content["text"])
+        row = {"id": memory, "space": content["namespace"], "since": since[memory]}
+        batch.append(row | {"counts": counts, "total": counts.total()})
+    if batch:
+        _ADD_WORDS.rows(name, json.dumps(batch))
 
 
 def remove_words(name: str, memory: str, namespace: str) -> None:
@@ -97,12 +105,15 @@ def remove_words(name: str, memory: str, namespace: str) -> None:
 
 
 def rebuild(name: str, memories: list[str]) -> None:
+    recallable = {}
     for memory in memories:
-        (stored,) = _STORED.rows(name, memory)
-        if stored["recallable"]:
-            remove_words(name, memory, stored["namespace"])
-            add_words(name, memory, stored["namespace"], stored["text"])
-        _SET_COLUMNS.rows(name, memory, opening_key(stored["text"]), version())
+        (content,) = _STORED.rows(name, memory)
+        if content["recallable"]:
+            remove_words(name, memory, content["namespace"])
+            recallable[memory] = content
+        _SET_COLUMNS.rows(name, memory, opening_key(content["text"]), version())
+    add_words(name, recallable, dict.fromkeys(recallable, MAX_INTEGER))
+    for record in stored(name, memories):
         with suppress(Violation):  # an altered memory is withheld, and must not stop the rest
-            if verdict := standing_verdict(heads_of(name, memory)):
-                _SET_VERDICT.rows(name, memory, verdict)
+            if verdict := standing_verdict(heads_in(record)):
+                _SET_VERDICT.rows(name, record["id"], verdict)

@@ -1,5 +1,7 @@
 """A tenant's log as the tables hold it: its keys, its tree, its checkpoint and its proofs."""
 
+import base64
+import functools
 import json
 
 import plpy
@@ -7,6 +9,8 @@ import plpy
 from memfw_pl.ledger import merkle
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json, is_hash
+from memfw_pl.ledger.freshness import Latest
+from memfw_pl.ledger.headmap import HeadMap, SignedMap
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import Distrusted
@@ -14,7 +18,10 @@ from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.spi import Query
 
 _TIP = Query("SELECT * FROM memfw._tips WHERE tenant = $1", "text")
-_END = Query("SELECT root_key, size, last_order FROM memfw._tips WHERE tenant = $1", "text")
+_END = Query(
+    "SELECT root_key, size, last_order, waiting FROM memfw._tips WHERE tenant = $1", "text"
+)
+_MAP_PATHS = Query("SELECT * FROM memfw._map_paths($1, $2) node", "text", "uuid[]")
 _REPLAN = Query("SELECT memfw._replan()")
 _ORDERS = Query("SELECT * FROM memfw._orders($1)", "text")
 _ORDER_NOTES = Query("SELECT memfw._order_notes($1)", "text")
@@ -43,7 +50,10 @@ class Log:
         self.size: int = tip["size"]
         self.checkpoint: str | None = tip.get("checkpoint")
         self.root_key: str = tip["root_key"]
-        self._status = {name: tip.get(name) for name in ("standby", "waiting")}
+        self.signed_map: str | None = tip.get("map")
+        self.waiting: bool = tip["waiting"]
+        self._standby: bool | None = tip.get("standby")
+        self._map = HeadMap(bytes.fromhex(SignedMap.parse(self.signed_map or "").root))
         self._last_order: bytes | None = tip["last_order"]
         _keep_plans_fresh(self.size)
 
@@ -77,6 +87,21 @@ class Log:
     def root(self) -> bytes:
         return self.tree(self.size).root
 
+    @functools.cached_property
+    def latest(self) -> Latest | None:
+        """The heads at the checkpoint, as far as `look_up` has gone. 0.1.0 signed none."""
+        if self.signed_map is None:
+            return None
+        tenant, signed = self.tenant, SignedMap.parse(self.signed_map)
+        checkpoint = Checkpoint.parse(self.checkpoint, tenant)
+        signed.require_signed(checkpoint, tenant)
+        return Latest(tenant, checkpoint.size, self._map, {})
+
+    def look_up(self, memories: list[str]) -> None:
+        """Read the head map on the way to these memories."""
+        if memories and self.signed_map:
+            self._map.learn(row["node"] for row in _MAP_PATHS.rows(self.name, memories))
+
     def describe(self) -> Json:
         """What every read tells the client, which checks it against what it has kept."""
         return {
@@ -84,7 +109,10 @@ class Log:
             "root": self.root().hex(),
             "last_order": self._last_order and self._last_order.hex(),
             "checkpoint": self.checkpoint,
-            **self._status,
+            "map": self.signed_map,
+            "nodes": [base64.b64encode(node).decode() for node in self._map.nodes.values()],
+            "standby": self._standby,
+            "waiting": self.waiting,
         }
 
 
@@ -98,8 +126,10 @@ def _keep_plans_fresh(size: int) -> None:
     _planned_at = size
 
 
-def describe(name: str) -> str:
-    return json.dumps(Log(name).describe())
+def describe(name: str, memories: list[str]) -> str:
+    log = Log(name)
+    log.look_up(memories)
+    return json.dumps(log.describe())
 
 
 def policy(name: str) -> str:
@@ -116,18 +146,6 @@ def inclusion_proof(name: str, index: int, size: int) -> list[bytes]:
 
 def consistency_proof(name: str, old_size: int, size: int) -> list[bytes]:
     return merkle.prove_consistency(old_size, size, _reaching(name, old_size, size).nodes)
-
-
-def check_checkpoint(name: str, note: str) -> bool:
-    """Check a new checkpoint against the log, and say whether it is newer than the last."""
-    log = Log(name)
-    checkpoint = Checkpoint.parse(note, log.tenant)
-    checkpoint.require_within(log.tenant, log.size)
-    checkpoint.require_signed(log.tenant)
-    checkpoint.require_root(log.tree(checkpoint.size).root)
-    return (
-        log.checkpoint is None or checkpoint.age > Checkpoint.parse(log.checkpoint, log.tenant).age
-    )
 
 
 def _reaching(name: str, start: int, size: int) -> Log:

@@ -12,14 +12,19 @@ import plpy
 from memfw_pl.ledger import records
 from memfw_pl.ledger.content import origin
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.entry import Heads, instant
+from memfw_pl.ledger.entry import Heads, instant, parse_head
 from memfw_pl.ledger.labels import label_of
 from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.violation import Violation
+from memfw_pl.server.heads import is_absent, stored
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
-_RECORDS = Query("SELECT * FROM memfw._records($1, $2)", "text", "uuid[]")
+_TAIL = Query(
+    "SELECT e.body, encode(e.signature, 'hex') AS signature FROM memfw.entries e"
+    " WHERE e.tenant = $1 AND e.memory = $2 AND e.chain = $3 AND e.index >= $4 ORDER BY e.index",
+    *("text", "uuid", "text", "int8"),
+)
 _WAITING = Query(
     "SELECT body FROM memfw.requests WHERE tenant = $1 AND id = $2"
     " AND kind = 'write' AND refusal IS NULL",
@@ -68,11 +73,17 @@ def rows(name: str, ids: list[str], reviewer: bool, strict: bool) -> list[Json]:
 
 
 def history_evidence(name: str, memory: str) -> str:
-    return json.dumps({"log": Log(name).describe(), "entries": _CHAINS.rows(name, memory)})
+    log = Log(name)
+    log.look_up([memory] if memory else [])
+    return json.dumps({"log": log.describe(), "entries": _CHAINS.rows(name, memory)})
 
 
 def history_rows(name: str, memory: str) -> list[Json]:
-    history, _ = records.history(memory, _CHAINS.rows(name, memory), Log(name).tenant)
+    log, entries = Log(name), _CHAINS.rows(name, memory)
+    history, _ = records.history(memory, entries, log.tenant)
+    if entries and log.latest:
+        log.look_up([memory])
+        log.latest.heads(memory, entries)
     return [
         row | {"time": instant(row["time"]), "detail": json.dumps(row["detail"])} for row in history
     ]
@@ -84,24 +95,44 @@ def successor(log: Log, memory: str) -> str | None:
 
 def find(log: Log, ids: list[str], reviewer: bool) -> Iterator[Found]:
     """The memories that exist among `ids`, checked, and without what the caller may not read."""
-    tenant = log.tenant
-    for row in _RECORDS.rows(log.name, ids):
-        record = json.loads(row["record"]) | {"heads": json.loads(row["heads"])}
-        if not record["heads"] and record["state"] is None and record["content"] is None:
+    log.look_up(ids)
+    for record in stored(log.name, ids):
+        if is_absent(record):
             if body := _WAITING.value(log.name, record["id"]):
                 yield Found(_withhold(record, json.loads(body)))
             continue
         try:
-            heads = records.check_stored(record, tenant)
+            heads = records.signed_heads(record, log.tenant)
+            records.check_stored(record, heads)
+            _prove_latest(log, record)
         except Violation as fault:
             yield Found(record, fault=fault)
-            continue
-        if not reviewer and status_of(heads) != "erased" and records.is_unreadable(label_of(heads)):
-            record = _withhold(record, record["content"])
-        elif records.may_be_outranked(record["content"], heads):
-            slot = record["content"]["namespace"], record["content"]["key"]
-            record["outranked_by"] = _OUTRANKING.value(log.name, *slot, record["state"]["trust"])
-        yield Found(record, heads)
+        else:
+            yield readable(log.name, record, heads, reviewer)
+
+
+def readable(name: str, record: Json, heads: Heads, reviewer: bool) -> Found:
+    """A checked record, as this caller may read it."""
+    if not reviewer and status_of(heads) != "erased" and records.is_unreadable(label_of(heads)):
+        record = _withhold(record, record["content"])
+    elif records.may_be_outranked(record["content"], heads):
+        slot = record["content"]["namespace"], record["content"]["key"]
+        record["outranked_by"] = _OUTRANKING.value(name, *slot, record["state"]["trust"])
+    return Found(record, heads)
+
+
+def _prove_latest(log: Log, record: Json) -> None:
+    """Give the record the entries between the head map and its heads, and check them."""
+    if latest := log.latest:
+        mapped, entries = latest.of(record["id"]), []
+        for signed in record["heads"]:
+            head = parse_head(signed["body"])
+            if head.index > latest.size and head.fields["previous"] != mapped.get(head.chain):
+                entries += _TAIL.rows(log.name, record["id"], head.chain, latest.size)
+            else:
+                entries.append(signed)
+        latest.heads(record["id"], entries)
+        record["heads"] = entries
 
 
 def _withhold(record: Json, content: Json) -> Json:

@@ -14,7 +14,7 @@ from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search.wording import opening_key
-from memfw_pl.server import export, index
+from memfw_pl.server import checkpoints, export, index
 from memfw_pl.server.spi import Query
 
 # Not through `Log`, which refuses the damage that this must report.
@@ -79,6 +79,8 @@ def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> I
             memory = row["memory"]
             for place in _misderived(row, audit.memories[memory], written[memory]):
                 yield _problem(place, memory=memory)
+    if part := checkpoints.misfiled(name, audit.tenant.format):
+        yield _problem(part)
     for row in _STRAYS.stream(name):
         yield _problem(row["place"], row["index"], row["memory"])
 

@@ -1,4 +1,4 @@
-"""What the trigger refuses from the housekeeper's own login. One case for each rule."""
+"""What Postgres refuses from the housekeeper's own login. One case for each rule."""
 
 import pytest
 
@@ -102,7 +102,7 @@ SOUND = {
 # Each refusal's reason, then a piece of its message and what provokes it.
 REFUSED = {
     "malformed": [
-        ("not JSON", lambda s: outcome(s) | {"body": None}),
+        ("not JSON", lambda s: outcome(s) | {"body": ""}),
         ("not canonical", lambda s: (row := outcome(s)) | {"body": row["body"] + " "}),
         ("known format version", lambda s: outcome(s, v=3)),
         ("must have format version 2", lambda s: outcome(s, v=1)),
@@ -218,4 +218,4 @@ def test_refused(scene, reason, message, make):
 
 def test_a_row_for_a_tenant_that_the_login_does_not_serve(scene):
     with pytest.raises(Denied):
-        scene.append(outcome(scene) | {"tenant": "other"})
+        scene.append(outcome(scene), "other")

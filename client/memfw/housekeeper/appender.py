@@ -1,0 +1,188 @@
+"""A housekeeper's transactions on the log, and the checkpoints that follow them."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from psycopg import Rollback
+
+from memfw._core import queries, replay
+from memfw._core.credentials import Credentials, Keyring
+from memfw._core.database import Connection, Database, translated
+from memfw._core.log_verifier import LogVerifier
+from memfw.errors import Denied, Error, Unavailable
+from memfw.housekeeper.answers import needs
+from memfw.housekeeper.reweighing import reweigh
+from memfw.housekeeper.sequencer import Request, Sequencer
+from memfw.housekeeper.tail import Tail, catch_up
+from memfw_pl.ledger import records
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Heads
+
+logger = logging.getLogger("memfw")
+
+CHECKPOINT_DELAY = 1.0
+MOST_HELD = 20_000  # memories' heads, at about 2 kB each
+
+Work = Callable[[Sequencer, list[Request]], None]
+
+
+class Appender:
+    """Safe to share between threads."""
+
+    def __init__(self, database: Database, credentials: Credentials) -> None:
+        self.log_verifier = LogVerifier(credentials)
+        self._database, self._tenant = database, credentials.tenant
+        self._keyring = Keyring(credentials)
+        self._tail: Tail | None = None
+        self._kept: str | None = None  # the checkpoint that the tail was last held against
+        self._held: dict[str, Heads] = {}  # true for as long as nobody else appends
+        self._published: Checkpoint | None = None  # unless it has no head map
+        self._signing = threading.RLock()
+        self._timer: threading.Timer | None = None
+        self._owes_checkpoint = True  # the last housekeeper may have been killed before it signed
+
+    def attempt(
+        self, requests: Sequence[Request], work: Work
+    ) -> tuple[Sequencer, list[Request]] | Exception:
+        """Do `work` on those of `requests` that still wait, and return them with what was signed.
+
+        A request's own failure is returned. The log's or the server's is raised.
+        """
+        with self._signing, self._database.connection() as connection:
+            self._owes_checkpoint = True  # first, since a commit may succeed unacknowledged
+            with self._locked(connection, requests) as (log, waiting):
+                if failure := _failure_of(lambda: work(log, waiting)):
+                    raise Rollback
+                at_once = log.needs_checkpoint or self._published is None
+                signed = log.tail.publish(connection, self._keyring) if at_once else None
+            if failure:
+                return failure
+            self._committed(log)
+            if signed:
+                with suppress(Unavailable):  # nothing more is signed until it can be kept
+                    self._keep(*signed)
+            return log, waiting
+
+    def reweigh(
+        self, app: Database, login: str, outcomes: Sequence[Json]
+    ) -> dict[str, Json] | None:
+        """Sign and append these outcomes in one trip. Returns each memory's summary, or None."""
+        memories = {each["id"] for each in outcomes}
+        with self._signing:
+            if self._kept != self.log_verifier.kept() or not self._held.keys() >= memories:
+                with (
+                    self._database.connection() as own,
+                    self._locked(own, [], memories) as (log, _),
+                ):
+                    self._held |= log.used
+            if not (self._tail and self._published and self._held.keys() >= memories):
+                return None
+            with app.connection() as connection:
+                self._owes_checkpoint = True
+                log = Sequencer(connection, self._keyring, self._tail)
+                log.used |= {memory: self._held[memory] for memory in memories}
+                if (found := reweigh(log, login, outcomes)) is None:
+                    return None
+                self._committed(log)
+                newest = {record["id"]: record for record in found}
+                for memory in memories:
+                    records.check_content(newest[memory], log.used[memory], partial=True)
+        return {memory: records.summary(newest[memory], log.used[memory]) for memory in memories}
+
+    def checkpoint(self) -> None:
+        """Sign the log as it stands, if its checkpoint is behind."""
+        with self._signing, self._database.connection() as connection:
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            with self._locked(connection, []) as (log, _):
+                behind = self._published is None or self._published.size < log.tree.size
+                signed = log.tail.publish(connection, self._keyring) if behind else None
+            if signed:
+                self._keep(*signed)
+            self._owes_checkpoint = False
+
+    def checkpoint_if_owed(self) -> None:
+        if self._owes_checkpoint and not self._timer:
+            self.checkpoint()
+
+    def checkpoint_soon(self) -> None:
+        if self._timer is None:
+            # No daemon, so that a program that exits without closing its store still signs.
+            self._timer = threading.Timer(CHECKPOINT_DELAY, self.checkpoint_if_due)
+            self._timer.daemon = False
+            self._timer.start()
+
+    def checkpoint_if_due(self) -> None:
+        with self._signing:
+            try:
+                if self._timer:
+                    self.checkpoint()
+            except Error as error:
+                self._timer = None
+                logger.warning("no checkpoint was signed: %s", error)
+
+    def _committed(self, log: Sequencer) -> None:
+        self._tail = log.tail
+        if len(self._held) > MOST_HELD:
+            self._held.clear()
+        self._held |= log.used
+        if not log.needs_checkpoint:
+            self.checkpoint_soon()
+
+    def _keep(self, checkpoint: Checkpoint, tail: Tail) -> None:
+        """Only once it is committed, or a transaction that failed would look like a rollback."""
+        self._tail, self._published = tail, checkpoint
+        self.log_verifier.keep(checkpoint)
+        self._kept = checkpoint.note
+
+    @contextmanager
+    def _locked(
+        self, connection: Connection, requests: Sequence[Request], memories: Iterable[str] = ()
+    ) -> Iterator[tuple[Sequencer, list[Request]]]:
+        """A transaction as the tenant's sequencer, with those of `requests` that still wait."""
+        kept = self.log_verifier.kept()
+        restoring = len(requests) == 1 and self._is_new_restore(requests[0], kept)
+        with connection.transaction():
+            ids = [request.id for request in requests]
+            needed = list({*memories, *(each for request in requests for each in needs(request))})
+            (row,) = connection.execute(queries.LOCK_LOG, [ids, needed, self._tenant])
+            log = row["log"]
+            signed = self.log_verifier.check(connection, log, None if restoring else kept, True)
+            afresh = restoring or signed.latest.tenant.generation > self._generation
+            tail = catch_up(connection, None if afresh else self._tail, signed, log)
+            if tail is not self._tail:
+                self._held = {}
+            if not restoring:
+                self._tail, self._kept = tail, kept
+            self._published = log["map"] and Checkpoint.parse(log["checkpoint"], tail.tenant)
+            sequencer = Sequencer(connection, self._keyring, tail, replay.decoded(log["nodes"]))
+            sequencer.adopt(row["records"])
+            waiting = set(row["waiting"])
+            yield sequencer, [request for request in requests if request.id in waiting]
+
+    @property
+    def _generation(self) -> int:
+        return self._tail.tenant.generation if self._tail else 0
+
+    def _is_new_restore(self, request: Request, kept: str | None) -> bool:
+        """Only this may follow a rollback. The sequencer checks that the owner signed it."""
+        if request.kind != "restore":
+            return False
+        seen = Checkpoint.parse(kept, self.log_verifier.pinned).generation if kept else 0
+        serial = request.body.get("order", {}).get("serial")
+        return type(serial) is int and serial > max(seen, self._generation)
+
+
+def _failure_of(work: Callable[[], None]) -> Exception | None:
+    try:
+        with translated():
+            work()
+    except (Denied, Unavailable):
+        raise
+    except Exception as failure:
+        return failure
+    return None

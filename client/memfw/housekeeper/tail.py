@@ -1,0 +1,85 @@
+"""The log as a housekeeper knows it: a signed head map, and each later entry signed or checked."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from memfw._core import queries, replay
+from memfw._core.credentials import Keyring
+from memfw._core.database import Connection, value
+from memfw._core.log_verifier import Signed
+from memfw_pl.ledger.checkpoint import Checkpoint, log_name
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.freshness import Latest, continued
+from memfw_pl.ledger.headmap import EMPTY, Hashes, HeadMap, SignedMap
+from memfw_pl.ledger.merkle import Tree
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import require
+
+
+class Tail(NamedTuple):
+    """By default, of a log with no entries."""
+
+    tenant: Tenant
+    tree: Tree = Tree()
+    start: bytes = b""  # the root of the checkpoint that it was followed from
+    map_root: bytes = EMPTY
+    moved: Mapping[str, Hashes] = {}
+
+    def latest(self, nodes: Collection[bytes] = ()) -> Latest:
+        heads = HeadMap(self.map_root)
+        heads.learn(nodes)
+        return Latest(self.tenant, self.tree.size, heads, self.moved)
+
+    def publish(self, connection: Connection, keyring: Keyring) -> tuple[Checkpoint, "Tail"]:
+        """Sign and store a checkpoint with its head map. Returns it, and the tail after it."""
+        tenant, tree = self.tenant, self.tree
+        heads = self.latest(_map_nodes(connection, tenant.name, self.moved)).map
+        root, _ = heads.after(self.moved)
+        key, signer = keyring.pick(tenant.housekeepers_at(tree.size - 1), "housekeeper")
+        checkpoint = Checkpoint(log_name(tenant), tenant.generation, tree.size, tree.root)
+        stamp = checkpoint.key_id(key.public) + signer.sign(checkpoint.message)
+        checkpoint = checkpoint._replace(stamps=(stamp,))
+        mapped = SignedMap(root.hex(), tenant.hashes[-1])
+        stored = bytes.fromhex(mapped.stored) + signer.sign(mapped.message(checkpoint))
+        connection.execute(queries.PUBLISH, [checkpoint.note, stored, tenant.name])
+        return checkpoint, Tail(tenant, tree, tree.root, root)
+
+
+def catch_up(connection: Connection, known: Tail | None, signed: Signed, log: Json) -> Tail:
+    """The tail of a locked `log`, which must hold all that was `known`. That is it, if no more."""
+    tenant, tail, order = signed.latest.tenant, known, signed.order
+    if known:
+        gone = "entries that were just signed are gone"
+        require(known.tree.size <= log["size"], "rollback", gone)
+    if tail and (tail.start, tail.map_root) == (signed.checkpoint.root, signed.latest.map.root):
+        order = tail.tenant.hashes[-1]
+    else:
+        if known:
+            replay.require_prefix(connection, tenant.name, known.tree.size, known.tree.root, log)
+        tree = replay.tree_at(connection, tenant.name, signed.checkpoint)
+        tail = Tail(tenant, tree, tree.root, signed.latest.map.root, signed.latest.moved)
+    if tail.tree.size < log["size"]:
+        tail, order = _follow(connection, tail._replace(tenant=tenant), order, log["size"])
+    require(tail.tree.root.hex() == log["root"], "fork", "the log is not the one that was signed")
+    require(tenant.hashes[-1] == order, "stale", "the tenant chain does not end at its true head")
+    return tail
+
+
+def _follow(connection: Connection, tail: Tail, order: str, size: int) -> tuple[Tail, str]:
+    """Over entries that another housekeeper signed. Also returns the tenant chain's head."""
+    tenant, moved = tail.tenant, dict(tail.moved)
+    tail = tail._replace(tree=Tree(tail.tree.size, tail.tree.subtrees), moved=moved)
+    for page in replay.pages(connection, tenant.name, tail.tree, size):
+        memories = {entry.memory for entry, _ in page if entry.memory}
+        latest = tail.latest(_map_nodes(connection, tenant.name, memories))
+        for entry, signature in page:
+            tenant.require_signed(entry, signature)
+            if entry.memory:
+                moved[entry.memory] = continued(latest.of(entry.memory), entry)
+            else:
+                order = continued({entry.chain: order}, entry)[entry.chain]
+    return tail, order
+
+
+def _map_nodes(connection: Connection, tenant: str, memories: Collection[str]) -> list[bytes]:
+    return replay.decoded(value(connection, queries.MAP_NODES, tenant, list(memories)))

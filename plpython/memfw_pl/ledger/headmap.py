@@ -1,0 +1,127 @@
+"""The head map: a hash trie of every memory's chain heads. See docs/formats.md.
+
+A lookup hashes one node for each hex digit that it follows: four at 100,000 memories.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import tagged
+from memfw_pl.ledger.merkle import HASH_SIZE
+from memfw_pl.ledger.signature import signed_by
+from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.violation import Violation, require
+
+Hashes = dict[str, str]  # of the last entry of each chain that has one
+
+_BUCKET, _BRANCH = b"\2", b"\3"
+_MOST = 16  # items in a bucket
+_ID_SIZE = 16
+_ITEM_SIZE = _ID_SIZE + 2 * HASH_SIZE
+_CHAINS = ("provenance", "epistemic")
+_NO_ENTRY = "00" * HASH_SIZE
+
+
+def digest(node: bytes) -> bytes:
+    return hashlib.sha256(node).digest()
+
+
+EMPTY = digest(_BUCKET)
+
+
+class SignedMap(NamedTuple):
+    """What the housekeeper signs beside a checkpoint, in hex."""
+
+    root: str
+    order: str  # the hash of the tenant chain's head
+    signature: str = ""
+
+    @classmethod
+    def parse(cls, stored: str) -> "SignedMap":
+        return cls(stored[:64], stored[64:128], stored[128:])
+
+    @property
+    def stored(self) -> str:
+        return "".join(self)
+
+    def message(self, checkpoint: Checkpoint) -> bytes:
+        return tagged("heads", checkpoint.message + bytes.fromhex(self.root + self.order))
+
+    def require_signed(self, checkpoint: Checkpoint, tenant: Tenant) -> None:
+        keys, message = tenant.housekeepers_at(checkpoint.size - 1), self.message(checkpoint)
+        genuine = any(signed_by(key.public, message, self.signature) for key in keys)
+        require(genuine, "bad_checkpoint", "the housekeeper did not sign the checkpoint's head map")
+
+
+class HeadMap:
+    """As much of a map as its nodes show. Anyone may supply them: each goes by its hash."""
+
+    def __init__(self, root: bytes = EMPTY) -> None:
+        self.root = root
+        self.nodes = {EMPTY: _BUCKET}
+
+    def learn(self, nodes: Iterable[bytes]) -> None:
+        self.nodes |= {digest(node): node for node in nodes}
+
+    def path(self, memory: str) -> list[bytes]:
+        """The nodes that prove a memory's heads, or that it has none."""
+        path, digits = [self._node(self.root)], iter(memory.replace("-", ""))
+        while path[-1].startswith(_BRANCH):
+            start = 1 + HASH_SIZE * int(next(digits), 16)
+            path.append(self._node(path[-1][start : start + HASH_SIZE]))
+        return path
+
+    def heads(self, memory: str) -> Hashes:
+        item = _items(self.path(memory)[-1]).get(memory.replace("-", ""))
+        return _hashes(item) if item else {}
+
+    def after(self, moved: Mapping[str, Hashes]) -> tuple[bytes, dict[str, bytes]]:
+        """The root once these heads have moved, and the nodes that change, by their prefixes."""
+        items = {m.replace("-", ""): _item(m, self.heads(m) | moved[m]) for m in moved}
+        changed: dict[str, bytes] = {}
+        return self._put(items, "", self.root, changed) if items else self.root, changed
+
+    def _put(
+        self, items: dict[str, bytes], prefix: str, old: bytes, changed: dict[str, bytes]
+    ) -> bytes:
+        node = self._node(old)
+        if node.startswith(_BUCKET):
+            items, node = _items(node) | items, _BRANCH + 16 * EMPTY
+            if len(items) <= _MOST:
+                changed[prefix] = _BUCKET + b"".join(sorted(items.values()))
+                return digest(changed[prefix])
+        children = _split(node, HASH_SIZE)
+        groups: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for key, item in items.items():
+            groups[key[len(prefix)]][key] = item
+        for digit, group in groups.items():
+            place = int(digit, 16)
+            children[place] = self._put(group, prefix + digit, children[place], changed)
+        changed[prefix] = _BRANCH + b"".join(children)
+        return digest(changed[prefix])
+
+    def _node(self, wanted: bytes) -> bytes:
+        if wanted not in self.nodes:
+            raise Violation("bad_proof", "the head map is not the one that was signed")
+        return self.nodes[wanted]
+
+
+def _split(node: bytes, size: int) -> list[bytes]:
+    return [node[start : start + size] for start in range(1, len(node), size)]
+
+
+def _items(bucket: bytes) -> dict[str, bytes]:
+    return {item[:_ID_SIZE].hex(): item for item in _split(bucket, _ITEM_SIZE)}
+
+
+def _item(memory: str, heads: Hashes) -> bytes:
+    hashes = (heads.get(chain, _NO_ENTRY) for chain in _CHAINS)
+    return bytes.fromhex(memory.replace("-", "") + "".join(hashes))
+
+
+def _hashes(item: bytes) -> Hashes:
+    both = item[_ID_SIZE:-HASH_SIZE].hex(), item[-HASH_SIZE:].hex()
+    return {chain: hash for chain, hash in zip(_CHAINS, both, strict=True) if hash != _NO_ENTRY}

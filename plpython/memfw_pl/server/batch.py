@@ -1,0 +1,155 @@
+"""The rows that a run of admitted entries leads to, held back and written a table at a time."""
+
+import functools
+import json
+from collections.abc import Iterator
+
+from memfw_pl.ledger import records
+from memfw_pl.ledger.content import fingerprint
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Entry, Heads
+from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.trust import Distrusted
+from memfw_pl.search.wording import opening_key
+from memfw_pl.server import index
+from memfw_pl.server.heads import heads_in, stored
+from memfw_pl.server.log import Log
+from memfw_pl.server.spi import Query, halfvec
+
+_ADD_ENTRIES = Query(
+    "SELECT memfw._add_entries($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+    *("text", "int8", "uuid[]", "text[]", "text[]", "bytea[]", "bytea[]", "bytea[]", "json"),
+)
+_ADD_CONTENTS = Query("SELECT memfw._add_contents($1, $2, $3)", "text", "json", "text")
+_ADD_NOTE = Query(
+    "INSERT INTO memfw.notes VALUES ($1, $2, $3, decode($4, 'hex'), $5)",
+    *("text", "int8", "uuid", "text", "text"),
+)
+_SET_VECTORS = {
+    name: Query(f"SELECT memfw._set_{name}($1, $2, $3)", "text", "uuid[]", "json")
+    for name in ("embedding", "exemplars")
+}
+_WRITTEN = Query(
+    "SELECT written FROM memfw.contents WHERE tenant = $1 AND memory = $2", "text", "uuid"
+)
+_NOTIFY = Query("SELECT pg_notify(memfw._channel($1, 'quarantine'), $2)", "text", "text")
+_ERASE = Query("SELECT memfw._erase($1, $2)", "text", "uuid")
+
+
+class Batch:
+    """The log and its memories as they will be after `flush`."""
+
+    def __init__(self, log: Log) -> None:
+        self.log, self.tenant, self.tree = log, log.tenant, log.tree(log.size)
+        self._records: dict[str, Json] = {}
+        self._heads: dict[str, Heads] = {}
+        self._clear()
+
+    def load(self, memories: list[str]) -> None:
+        for record in stored(self.log.name, list(set(memories) - self._records.keys())):
+            self._heads[record["id"]], self._records[record["id"]] = heads_in(record), record
+
+    def heads(self, memory: str) -> Heads:
+        if memory not in self._heads:
+            self.load([memory])
+        return self._heads[memory]
+
+    def record(self, memory: str) -> Json:
+        self.heads(memory)
+        return self._records[memory]
+
+    def records(self) -> Iterator[tuple[Json, Heads]]:
+        for memory, heads in self._heads.items():
+            yield self._records[memory] | {"state": records.live_state(heads), "heads": []}, heads
+
+    def written(self, memory: str) -> int:
+        """The index of its write."""
+        new = self._contents.get(memory)
+        return int(new["written"] if new else _WRITTEN.value(self.log.name, memory))
+
+    @functools.cached_property
+    def distrusted(self) -> Distrusted:
+        return self.log.distrusted()
+
+    def add(self, entry: Entry, signed: Json) -> None:
+        signatures = (signed[n] and bytes.fromhex(signed[n]) for n in ("signature", "transition"))
+        nodes = self.tree.append(entry.hash)
+        self._entries.append((entry.memory, entry.chain, signed["body"], *signatures, nodes))
+        if memory := entry.memory:
+            before = self._heads[memory]
+            self._before.setdefault(memory, before)
+            self._last[memory] = entry.index
+            self._heads[memory] = before.after(entry)
+
+    def obey(self) -> None:
+        """After an entry on the tenant chain, which changes the rules for the next."""
+        self.flush()
+        self.log = Log(self.log.name, whole=False)
+        self.tenant = self.log.tenant
+        vars(self).pop("distrusted", None)
+
+    def add_note(self, entry: Entry, salt: str, text: str) -> None:
+        _ADD_NOTE.rows(self.log.name, entry.index, entry.memory, salt, text)
+
+    def add_content(self, write: Entry, salt: str, content: Json) -> None:
+        memory = str(write.memory)
+        self._records[memory] |= {"salt": salt, "content": content}
+        derived = {
+            "fingerprint": fingerprint(content).hex(),
+            "opening": opening_key(content["text"]),
+        }
+        self._contents[memory] = (
+            content | derived | {"id": memory, "salt": salt, "written": write.index}
+        )
+
+    def set_vectors(self, memory: str, field: str, value: Json | None) -> None:
+        self._vectors[field][memory] = value
+
+    def flush(self) -> None:
+        if not self._entries:
+            return
+        name, start = self.log.name, self.tree.size - len(self._entries)
+        columns = map(list, zip(*self._entries, strict=True))
+        _ADD_ENTRIES.rows(name, start, *columns, json.dumps(list(map(self._live, self._before))))
+        if self._contents:
+            _ADD_CONTENTS.rows(name, json.dumps(list(self._contents.values())), index.version())
+        for field, values in self._vectors.items():
+            if values:
+                _SET_VECTORS[field].rows(name, list(values), json.dumps(list(self._parts(values))))
+        self._follow_statuses()
+        self._clear()
+
+    def _live(self, memory: str) -> Json:
+        heads = self._heads[memory]
+        own = {"id": memory, "verdict": index.standing_verdict(heads)}
+        return own | (records.live_state(heads) or {})
+
+    def _parts(self, values: dict[str, Json | None]) -> Iterator[Json]:
+        for memory, value in values.items():
+            whose = {"id": memory, "space": self._records[memory]["content"]["namespace"]}
+            for part, halves in enumerate(value["vectors"] if value else []):
+                model = value and value["model"]
+                yield whose | {"part": part, "model": model, "embedding": halfvec(halves)}
+
+    def _follow_statuses(self) -> None:
+        name, recallable = self.log.name, {}
+        for memory, before in self._before.items():
+            after, content = self._heads[memory], self._records[memory]["content"]
+            was, now = status_of(before), status_of(after)
+            if now == "stored" != was:
+                recallable[memory] = content
+            elif was == "stored" != now:
+                index.remove_words(name, memory, content["namespace"])
+            if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
+                _NOTIFY.rows(name, memory)
+            if now == "erased":
+                _ERASE.rows(name, memory)
+        index.add_words(name, recallable, self._last)
+
+    def _clear(self) -> None:
+        self._entries: list[tuple[object, ...]] = []
+        self._before: dict[str, Heads] = {}  # of the memories that have moved
+        self._last: dict[str, int] = {}  # the index of each one's last entry
+        self._contents: dict[str, Json] = {}
+        self._vectors: dict[str, dict[str, Json | None]] = {name: {} for name in _SET_VECTORS}

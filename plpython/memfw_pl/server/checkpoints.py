@@ -1,0 +1,67 @@
+"""Postgres works out each head map itself, and keeps it only if the housekeeper signed the same."""
+
+from collections import defaultdict
+
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.encoding import is_hash
+from memfw_pl.ledger.freshness import Moved
+from memfw_pl.ledger.headmap import HeadMap, SignedMap
+from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.server.log import Log
+from memfw_pl.server.spi import Query
+
+_MOVED = Query("SELECT * FROM memfw._moved($1, $2, $3)", "text", "int8", "int8")
+_NODES = Query("SELECT prefix, node FROM memfw.map_nodes WHERE tenant = $1", "text")
+_ORDER_AT = Query(
+    "SELECT encode(substr(nodes, 1, 32), 'hex') FROM memfw.entries"
+    " WHERE tenant = $1 AND memory IS NULL AND index < $2 ORDER BY index DESC LIMIT 1",
+    *("text", "int8"),
+)
+_KEEP = Query(
+    "SELECT memfw._keep_checkpoint($1, $2, $3, $4, $5)",
+    *("text", "text", "bytea", "text[]", "bytea[]"),
+)
+
+
+def publish(name: str, note: str, stored: bytes | None) -> None:
+    log = Log(name)
+    checkpoint, signed = Checkpoint.parse(note, log.tenant), SignedMap.parse((stored or b"").hex())
+    checkpoint.require_within(log.tenant, log.size)
+    checkpoint.require_signed(log.tenant)
+    checkpoint.require_root(log.tree(checkpoint.size).root)
+    signed.require_signed(checkpoint, log.tenant)
+    if log.latest and checkpoint.size <= log.latest.size:
+        return
+    whole = (checkpoint.size, signed.order) == (log.size, log.tenant.hashes[-1])
+    require(whole, "bad_checkpoint", "a new checkpoint must be of the whole log")
+    moved = _moved_between(name, log.latest.size if log.latest else 0, log.size)
+    log.look_up(list(moved))
+    root, changed = (log.latest.map if log.latest else HeadMap()).after(moved)
+    require(
+        root.hex() == signed.root, "bad_proof", "the head map is not that of the stored entries"
+    )
+    _KEEP.rows(name, note, stored, list(changed), list(changed.values()))
+
+
+def _moved_between(name: str, start: int, size: int) -> Moved:
+    moved: Moved = defaultdict(dict)
+    for row in _MOVED.stream(name, start, size):
+        require(is_hash(row["hash"]), "derived_mismatch", "an entry lacks its nodes")
+        moved[row["memory"]][row["chain"]] = row["hash"]
+    return moved
+
+
+def misfiled(name: str, format: int) -> str | None:
+    """Which part of the head map does not follow from a log that has verified."""
+    try:
+        log = Log(name)
+        if log.latest is None:
+            return "checkpoints.map" if format > 1 else None
+        root, nodes = HeadMap().after(_moved_between(name, 0, log.latest.size))
+    except Violation:
+        return "checkpoints.map"
+    order = _ORDER_AT.value(name, log.latest.size)
+    if (root.hex(), order) != SignedMap.parse(log.signed_map or "")[:2]:
+        return "checkpoints.map"
+    stored = [(row["prefix"], row["node"]) for row in _NODES.stream(name)]
+    return None if (len(stored), dict(stored)) == (len(nodes), nodes) else "the table map_nodes"

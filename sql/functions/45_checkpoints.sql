@@ -1,0 +1,57 @@
+-- Checkpoints, and the head map that is signed with each.
+
+-- From the root down to each memory's bucket.
+CREATE FUNCTION memfw._map_paths(name text, ids uuid[]) RETURNS SETOF bytea STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    branch constant bytea := decode('03', 'hex');  -- its first byte
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE path (depth, digits, node) AS (
+        SELECT -1, ARRAY(SELECT replace(id::text, '-', '') FROM unnest(ids) id), branch
+        UNION ALL
+        SELECT p.depth + 1, below.digits, (
+            SELECT n.node FROM memfw.map_nodes n WHERE n.tenant = name AND n.prefix = below.prefix LIMIT 1)
+        FROM path p, LATERAL (
+            SELECT left(d, p.depth + 1) AS prefix, array_agg(d) AS digits FROM unnest(p.digits) d GROUP BY 1) below
+        WHERE substr(p.node, 1, 1) = branch AND p.depth < 32)
+    SELECT p.node FROM path p WHERE p.depth >= 0 AND p.node IS NOT NULL;
+END $$;
+
+-- The last entry of each chain that moved between two sizes. An entry's nodes start with its own hash.
+CREATE FUNCTION memfw._moved(name text, start bigint, size bigint)
+RETURNS TABLE (memory uuid, chain text, hash text) STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT ON (1, 2) e.memory, e.chain, e.hash FROM (
+        SELECT e.memory, e.chain, e.index, encode(substr(e.nodes, 1, 32), 'hex') AS hash FROM memfw.entries e
+        WHERE e.tenant = name AND e.index >= start AND e.index < size OFFSET 0) e
+    WHERE e.memory IS NOT NULL ORDER BY 1, 2, e.index DESC;
+END $$;
+
+CREATE FUNCTION memfw._keep_checkpoint(name text, note text, map bytea, prefixes text[], nodes bytea[])
+RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO memfw.checkpoints VALUES (name, note, map)
+    ON CONFLICT (tenant) DO UPDATE SET note = excluded.note, map = excluded.map;
+    INSERT INTO memfw.map_nodes SELECT name, n.* FROM unnest(prefixes, nodes) n
+    ON CONFLICT (tenant, prefix) DO UPDATE SET node = excluded.node;
+END $$;
+
+CREATE FUNCTION memfw._publish(tenant text, note text, map bytea) RETURNS void
+VOLATILE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ @call@("checkpoints.publish", tenant, note, map) $$;
+
+CREATE FUNCTION memfw.publish(note text, map bytea, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant, '{housekeeper}');
+BEGIN
+    PERFORM memfw._lock(name);
+    PERFORM memfw._publish(name, note, map);
+END $$;
+COMMENT ON FUNCTION memfw.publish IS 'store a checkpoint and its head map, if they verify and are the newest';
+GRANT EXECUTE ON FUNCTION memfw.publish TO memfw_housekeeper;
