@@ -260,7 +260,7 @@ class Scene:
         return json.loads(row["body"])["memory"]
 
     def plant(self, row):
-        """Put a row at the end of the log, past the trigger."""
+        """Put a row at the end of the log, past the checks."""
         self.run(
             "INSERT INTO memfw.entries SELECT tenant, max(index) + 1, NULL, '', %s, %s, %s, ''"
             " FROM memfw.entries WHERE {mine} GROUP BY tenant",

@@ -1,4 +1,4 @@
-"""Whether an entry may come next. The trigger and the audit both decide here."""
+"""Whether an entry may come next. The write path and the audit both decide here."""
 
 from collections.abc import Callable
 

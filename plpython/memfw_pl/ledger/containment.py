@@ -1,4 +1,4 @@
-"""When a memory is held for its source or its parents. The housekeeper and the trigger ask here."""
+"""When a memory is held for its source or its parents. The housekeeper and Postgres ask here."""
 
 from collections.abc import Container
 
