@@ -45,6 +45,7 @@ bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.startup
 	$(BIN)/python -m bench.verify
 	$(BIN)/python -m bench.verifier
+	$(BIN)/python -m bench.ingest
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.namespaces
 

@@ -24,7 +24,8 @@ class Work(NamedTuple):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=8)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--serial-peer", action="store_true", help="it embeds on one core")
+    options = parser.parse_args()
     report.header("Ingest", ["passages.jsonl"], stores.models())
     short, long, keys = sentences(), pages(), map(str, count())
     works = [
@@ -33,8 +34,8 @@ def main() -> None:
         Work("One sentence", 20, lambda: [next(short)]),
     ]
     times: dict[str, list[tuple[float, float]]] = {work.name: [] for work in works}
-    with stores.scratch() as store, stores.peer() as peer:
-        for _ in range(rounds):
+    with stores.scratch() as store, stores.peer(options.serial_peer) as peer:
+        for _ in range(options.rounds):
             for work in works:
                 for texts in (work.texts() for _ in range(work.each_round)):
                     rows = [{"text": text, "namespace": NAMESPACE} for text in texts]
@@ -48,7 +49,8 @@ def main() -> None:
             for name, pairs in times.items()
         ],
     )
-    print(f"Both use the same embedder, on all cores. {stores.about_peer()}")
+    cores = "one core" if options.serial_peer else "every core too"
+    print(f"The embedder is the same, and the peer's uses {cores}. {stores.about_peer()}")
 
 
 def pages(size: int = PAGE) -> Iterator[str]:

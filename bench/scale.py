@@ -4,18 +4,15 @@ import argparse
 import random
 import re
 import statistics
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from unittest.mock import patch
 
 import psycopg
 
 import memfw
 from bench import report, stores
 from memfw.embedded.home import Home
-from memfw.screening.reading import Reading
 
 BATCH, QUERIES, K = 500, 300, 10
 NAMESPACE = "scale"
@@ -39,22 +36,11 @@ class Ingest:
     """Milliseconds a memory, for each batch."""
 
     ours: list[float] = field(default_factory=list)
-    screening: list[float] = field(default_factory=list)
     theirs: list[float] = field(default_factory=list)
 
     def add(self, store: memfw.Store, peer: stores.Peer, texts: list[str]) -> None:
-        spent = 0.0
-
-        def timed(text: str) -> Reading:
-            nonlocal spent
-            start, reading = time.perf_counter(), Reading(text)
-            spent += 1000 * (time.perf_counter() - start)
-            return reading
-
         rows = [{"text": text, "namespace": NAMESPACE} for text in texts]
-        with patch("memfw.housekeeper.scoring.Reading", timed):
-            self.ours.append(report.ms(store.remember_many, rows) / len(texts))
-        self.screening.append(spent / len(texts))
+        self.ours.append(report.ms(store.remember_many, rows) / len(texts))
         keyed = {f"{len(self.ours)}-{place}": text for place, text in enumerate(texts)}
         self.theirs.append(report.ms(peer.put, keyed, NAMESPACE) / len(texts))
 
@@ -77,7 +63,7 @@ def main() -> None:
         sizes = _sizes(large)
         agreement = agree(store, list(islice(asked, QUERIES // 3)))
 
-    ours, screening, theirs = map(statistics.fmean, vars(ingest).values())
+    ours, theirs = map(statistics.fmean, vars(ingest).values())
     last = max(small // BATCH // 2, 1)  # batches before each size
     at_small, at_large = (
         statistics.median(ingest.ours[: n // BATCH][-last:]) for n in (small, large)
@@ -88,7 +74,6 @@ def main() -> None:
         ["Work, in ms", "pg_memfw", "Beside", "Ratio"],
         [
             report.ratio(f"Ingest, a memory; beside {stores.PEER}", ours, theirs),
-            report.ratio("The same without the screening model", ours - screening, theirs),
             report.ratio(f"Ingest at {large:,}; beside ours at {small:,}", at_large, at_small),
             report.ratio(f"Recall at {small:,}, median; beside {stores.PEER}", *medians[small]),
             report.ratio(f"Recall at {large:,}, median; beside {stores.PEER}", *medians[large]),

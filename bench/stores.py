@@ -58,15 +58,16 @@ def scratch() -> Iterator[memfw.Store]:
 
 
 @contextmanager
-def peer() -> Iterator[Peer]:
+def peer(serial: bool = False) -> Iterator[Peer]:
     """Inside `scratch`: the peer with its default pgvector index, in a database of its own."""
     from langgraph.store.postgres import PostgresStore
 
     with psycopg.connect(Home().cluster.admin_dsn, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {_PEER_DATABASE}")
+    embed = (lambda texts: [_embed([text])[0] for text in texts]) if serial else _embed
     with PostgresStore.from_conn_string(
         _peer_dsn(),
-        index={"dims": describe(minilm())["width"], "embed": _embed, "fields": ["text"]},
+        index={"dims": describe(minilm())["width"], "embed": embed, "fields": ["text"]},
     ) as store:
         store.setup()
         yield Peer(store)
