@@ -1,5 +1,5 @@
 -- The memories of a namespace that match a query best, by meaning and by words.
--- 20_access.sql explains `OFFSET 0` and `LIMIT 1`.
+-- 20_access.sql explains `OFFSET 0` and `LIMIT 1`. Long lists are sorted by whole numbers, which is much faster.
 
 CREATE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
@@ -44,13 +44,12 @@ BEGIN
             BEGIN
                 RETURN QUERY
                 SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace,
-                    -near.distance, 0::float8
+                    NULL::float8, 0::float8  -- no cosine, since the graph may have missed a nearer passage
                 FROM (
-                    SELECT v.memory, v.embedding::@extschema:vector@.halfvec(%1$s) OPERATOR(@extschema:vector@.<#>) probe AS distance
-                    FROM memfw.vectors v
+                    SELECT v.memory FROM memfw.vectors v
                     WHERE @extschema:vector@.vector_dims(v.embedding) = %1$s
                       AND v.tenant = name AND v.model = embedder AND v.namespace BETWEEN first AND last
-                    ORDER BY 2 OFFSET 0) near, LATERAL (
+                    ORDER BY v.embedding::@extschema:vector@.halfvec(%1$s) OPERATOR(@extschema:vector@.<#>) probe OFFSET 0) near, LATERAL (
                     SELECT * FROM memfw._recallable r
                     WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
                 LIMIT pool;
@@ -64,14 +63,14 @@ CREATE FUNCTION memfw._suits_graph(memories float8, width int) RETURNS boolean S
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN memories > 2000 AND memfw._has_graph(width)
-        AND memories ^ 2 > 300 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass);
+        AND memories ^ 2 > 700 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass);
 END $$;
 
--- The memories nearest to `probe` in the namespaces from `first` to `last`, some perhaps twice.
+-- The memories nearest to `probe` in the namespaces from `first` to `last`: nearest first, and some perhaps twice.
 -- The planner chooses badly under row-level security, so this does.
 CREATE FUNCTION memfw._nearest(
     name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
-) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
+) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     width int := @extschema:vector@.vector_dims(probe);
@@ -90,9 +89,10 @@ BEGIN
     SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace,
         -near.distance, 0::float8
     FROM (
-        SELECT v.memory, min(v.embedding OPERATOR(@extschema:vector@.<#>) probe) AS distance FROM memfw.vectors v
-        WHERE v.tenant = name AND v.model = embedder AND v.namespace BETWEEN first AND last
-        GROUP BY v.memory ORDER BY 2 OFFSET 0) near, LATERAL (
+        SELECT * FROM (
+            SELECT v.memory, min(v.embedding OPERATOR(@extschema:vector@.<#>) probe) AS distance FROM memfw.vectors v
+            WHERE v.tenant = name AND v.model = embedder AND v.namespace BETWEEN first AND last GROUP BY v.memory) v
+        ORDER BY (v.distance * 1e9)::bigint OFFSET 0) near, LATERAL (
         SELECT * FROM memfw._recallable r
         WHERE r.tenant = name AND r.memory = near.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
     LIMIT pool;
@@ -129,7 +129,7 @@ END $$;
 -- The best `pool` memories by meaning and as many by words, each with both scores.
 CREATE FUNCTION memfw._matches(
     name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
-) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
+) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -140,11 +140,13 @@ BEGIN
     RETURN QUERY
     -- Rare words bring candidates. Common ones only add to their scores.
     WITH by_rare_words AS MATERIALIZED (
-        SELECT w.memory, sum(t.idf * w.count / (w.count + k1 * (1 - b + b * w.length / t.mean_length))) AS score
-        FROM unnest(terms) t, LATERAL (
-            SELECT w.memory, w.count, w.length FROM memfw.words w
-            WHERE w.tenant = name AND w.namespace = space AND w.word = t.word OFFSET 0) w
-        WHERE space <> ALL (t.common_in) GROUP BY w.memory ORDER BY 2 DESC, 1),
+        SELECT * FROM (
+            SELECT w.memory, sum(t.idf * w.count / (w.count + k1 * (1 - b + b * w.length / t.mean_length))) AS score
+            FROM unnest(terms) t, LATERAL (
+                SELECT w.memory, w.count, w.length FROM memfw.words w
+                WHERE w.tenant = name AND w.namespace = space AND w.word = t.word OFFSET 0) w
+            WHERE space <> ALL (t.common_in) GROUP BY w.memory) w
+        ORDER BY (w.score * 1e9)::bigint DESC, w.memory),
     candidates AS (
         SELECT n.memory, n.trust, n.label, n.weight, n.derived, n.text, n.session, n.happened, n.written, n.key, n.space,
             n.cosine, coalesce(w.score, 0) AS score

@@ -116,8 +116,9 @@ BEGIN
     FOR reach IN 1..3 LOOP
         near := ARRAY(
             SELECT m.space
-            FROM memfw._nearest(name, prefix, last, model, embedding::@extschema:vector@.halfvec, filter, (count * 4 ^ reach)::int) m
-            GROUP BY m.space ORDER BY max(m.cosine) DESC, m.space LIMIT count);
+            FROM memfw._nearest(name, prefix, last, model, embedding::@extschema:vector@.halfvec, filter, (count * 4 ^ reach)::int)
+                WITH ORDINALITY m
+            GROUP BY m.space ORDER BY min(m.ordinality) LIMIT count);
         EXIT WHEN cardinality(near) = count;
     END LOOP;
     RETURN (near || ARRAY(SELECT other FROM unnest(listed) other WHERE other <> ALL (near)))[:count];
