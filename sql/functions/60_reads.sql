@@ -174,7 +174,8 @@ BEGIN
         SELECT n.namespace FROM memfw.namespaces n
         WHERE n.tenant = name AND n.namespace ^@ prefix AND (
             SELECT true FROM memfw._recallable r
-            WHERE r.tenant = name AND r.namespace = n.namespace AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
+            WHERE r.tenant = name AND r.namespace = n.namespace AND r.written >= 0  -- which offers the index by namespace
+              AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
         ORDER BY n.namespace);
 END $$;
 COMMENT ON FUNCTION memfw.list_namespaces IS 'the namespaces that hold a recallable memory, in order';
