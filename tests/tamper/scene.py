@@ -84,7 +84,7 @@ class OneConnection(Database):
         configure(connection)
 
     @contextmanager
-    def connection(self):
+    def connection(self, checked=True):
         with translated(), self._connection.transaction():
             yield self._connection
 

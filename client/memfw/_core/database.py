@@ -133,7 +133,6 @@ class Database:
             min_size=1,
             max_size=size,
             open=False,
-            check=self._check,
             configure=configure,
             timeout=120,
             reconnect_timeout=2,
@@ -143,9 +142,14 @@ class Database:
             self._pool.open(wait=True)
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
+    def connection(self, checked: bool = True) -> Iterator[Connection]:
+        """Unless it is `checked`, it may have been cut while it was idle."""
         with translated():
             connection = self._checkout()
+            if checked and not self._lives(connection):
+                self._pool.drain()  # whatever ended this connection has ended the others
+                self._pool.putconn(connection)
+                connection = self._checkout()
             try:
                 yield connection
             finally:
@@ -181,11 +185,10 @@ class Database:
             open_connection(self.dsn()).close()  # fails unless the pool is merely busy
             return self._pool.getconn()
 
-    def _check(self, connection: Connection) -> None:
-        if time.monotonic() < self._used.get(connection, 0) + _JUST_NOW:
-            return
+    def _lives(self, connection: Connection) -> bool:
         try:
-            ConnectionPool.check_connection(connection)
+            if time.monotonic() > self._used.get(connection, 0) + _JUST_NOW:
+                connection.execute("")
         except psycopg.OperationalError:
-            self._pool.drain()  # whatever ended this connection has ended the others
-            raise
+            return False
+        return True

@@ -59,9 +59,10 @@ class LogVerifier:
 
     def _stored(self) -> str | None:
         with self._explained("read"):
-            if not self._file.exists():
+            try:
+                note = self._file.read_text("utf-8", "replace")
+            except (FileNotFoundError, NotADirectoryError):
                 return None
-            note = self._file.read_text("utf-8", "replace")
         try:
             Checkpoint.parse(note, self.pinned)
         except Violation as violation:

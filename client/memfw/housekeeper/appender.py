@@ -16,7 +16,6 @@ from memfw.housekeeper.answers import needs
 from memfw.housekeeper.reweighing import reweigh
 from memfw.housekeeper.sequencer import Request, Sequencer
 from memfw.housekeeper.tail import Tail, catch_up
-from memfw_pl.ledger import records
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
@@ -68,8 +67,8 @@ class Appender:
 
     def reweigh(
         self, app: Database, login: str, outcomes: Sequence[Json]
-    ) -> dict[str, Json] | None:
-        """Sign and append these outcomes in one trip. Returns each memory's summary, or None."""
+    ) -> dict[str, Json]:
+        """Sign and append these outcomes in one trip. Returns each memory's summary, or none."""
         memories = {each["id"] for each in outcomes}
         with self._signing:
             if self._kept != self.log_verifier.kept() or not self._held.keys() >= memories:
@@ -79,18 +78,14 @@ class Appender:
                 ):
                     self._held |= log.used
             if not (self._tail and self._published and self._held.keys() >= memories):
-                return None
-            with app.connection() as connection:
+                return {}
+            with app.connection(checked=False) as connection:
                 self._owes_checkpoint = True
                 log = Sequencer(connection, self._keyring, self._tail)
                 log.used |= {memory: self._held[memory] for memory in memories}
-                if (found := reweigh(log, login, outcomes)) is None:
-                    return None
-                self._committed(log)
-                newest = {record["id"]: record for record in found}
-                for memory in memories:
-                    records.check_content(newest[memory], log.used[memory], partial=True)
-        return {memory: records.summary(newest[memory], log.used[memory]) for memory in memories}
+                if found := reweigh(log, login, outcomes):
+                    self._committed(log)
+                return found
 
     def checkpoint(self) -> None:
         """Sign the log as it stands, if its checkpoint is behind."""

@@ -1,6 +1,7 @@
 """C2SP checkpoints: a log's size and root, as a signed note."""
 
 import base64
+import functools
 import hashlib
 import re
 from typing import NamedTuple
@@ -35,14 +36,19 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def parse(cls, note: str | None, tenant: Tenant) -> "Checkpoint":
-        note = note or ""
+        found = cls._parse(note or "")
+        names = log_name(tenant), f"memfw/{tenant.name}"  # the second is how 0.1.0 signed
+        require(found.log in names, "bad_checkpoint", "the checkpoint is another log's")
+        return found
+
+    @classmethod
+    @functools.lru_cache(maxsize=16)  # every call meets the same two several times
+    def _parse(cls, note: str) -> "Checkpoint":
         too_long = f"the checkpoint is longer than the limit of {MAX_NOTE:,} characters"
         require(len(note) <= MAX_NOTE, "bad_checkpoint", too_long)
         found = _NOTE.fullmatch(note)
         if not found:
             raise Violation("bad_checkpoint", "the checkpoint is missing or is no signed note")
-        names = log_name(tenant), f"memfw/{tenant.name}"  # the second is how 0.1.0 signed
-        require(found["log"] in names, "bad_checkpoint", "the checkpoint is another log's")
         head = cls(
             found["log"], int(found["generation"]), int(found["size"]), _bytes(found["root"])
         )
