@@ -21,15 +21,19 @@ AS $$ return @call@("appending.reweigh", tenant, root, entries, login, ceiling) 
 -- A refusal is no error, since the caller then files its outcomes and so learns what is wrong.
 CREATE FUNCTION memfw.reweigh(root text, entries text, tokens json, tenant text DEFAULT NULL)
 RETURNS text VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+SET lock_timeout = '50ms' AS $$
 DECLARE
     name text := memfw._tenant(tenant, '{app}');
 BEGIN
-    -- Before the lock, since a token waits for any open transaction that has it.
+    IF octet_length(entries) > 2 ^ 18 THEN
+        PERFORM memfw._fail('invalid', 'the entries are longer than the limit of 256 KiB');
+    END IF;
+    -- A token waits for any open transaction that has it, hence the time-out.
     INSERT INTO memfw.counted SELECT name, t.id, memfw._token(t.id, t.once) FROM json_to_recordset(tokens) AS t (id uuid, once text);
     PERFORM memfw._lock(name);
     RETURN memfw._reweigh(name, root, entries, session_user, memfw._ceiling(name));
-EXCEPTION WHEN unique_violation OR SQLSTATE 'MF004' THEN
+EXCEPTION WHEN unique_violation OR lock_not_available OR SQLSTATE 'MF004' THEN
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION memfw.reweigh IS 'ask for outcomes that are already signed onto this root; returns their memories, or null';

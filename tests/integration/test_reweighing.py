@@ -1,10 +1,12 @@
 """Outcomes that skip the queue give what the queue would, and no right that it would not."""
 
+import errno
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from memfw import Denied, Tampered
+from memfw import Denied, Tampered, Unavailable
 from memfw.housekeeper.sequencer import Sequencer
 from tests.support import ATTACK, one
 
@@ -83,3 +85,29 @@ def test_several_housekeepers_lose_and_repeat_none(tenant, store):
     outcomes = [event.detail["outcome"] for event in store.history(memory)[2:]]
     assert (outcomes.count(1), outcomes.count(-1)) == (75, 25)
     assert store.verify().ok
+
+
+def test_a_token_in_an_open_transaction_holds_up_no_other_change(tenant, store):
+    first, second = store.remember_many([{"text": "Tea is at four."}, {"text": "Bring cake."}])
+    app = tenant.sql("app")
+    with app.transaction():
+        app.execute("SELECT memfw.outcome(%s, 1, once => 'turn')", [first.id])
+        rows = [{"id": str(first.id), "outcome": 1, "once": "turn"}]
+        assert not store._housekeeper.reweigh(store._database, store._login, rows)
+        assert store.retire(second.id).status == "retired"
+    assert store.outcome(first.id, 1, once="turn").weight == 1.165
+
+
+def test_none_is_signed_while_the_checkpoint_cannot_be_kept(tenant, store, monkeypatch):
+    first, second = store.remember_many([{"text": "Tea is at four."}, {"text": "Bring cake."}])
+    store.checkpoint()
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, suppress(Unavailable):
+        patch.setattr("memfw._core.log_verifier.write_private", full)
+        with suppress(Unavailable):
+            store.retire(second.id)
+        store.outcome(first.id, 1)
+    assert one(tenant.sql("app"), "SELECT weight FROM memfw.get(%s)", first.id) == 1

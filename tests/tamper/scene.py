@@ -197,6 +197,7 @@ class Scene:
                 body = body | {"exemplars": exemplars and self.vectors(memory, exemplars)}
             log.append(kind, memory, body, request, exemplars=exemplars)
             log.flush()
+            log.tail.publish(self.admin, Keyring(credentials))
 
     def forge(self, kind, memory, detail, request=None, *, key=None, attach=None, **changes):
         """A row for memfw.append: the next entry, sound but for `changes` and the rules."""

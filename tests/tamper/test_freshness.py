@@ -6,6 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 from memfw import Unavailable
+from memfw._core.credentials import Signer
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.headmap import SignedMap
 from memfw_pl.ledger.violation import Violation
 from tests.support import one, texts
 from tests.tamper.test_live import reason_of, size
@@ -222,3 +225,45 @@ def test_postgres_refuses_a_map_that_is_not_the_logs(tenant, store, monkeypatch)
         patch.setattr("memfw.housekeeper.tail.HeadMap.after", lambda *_: (bytes(32), {}))
         assert reason_of(store._housekeeper.checkpoint) == "bad_proof"
     assert store.verify().ok
+
+
+def test_nor_does_an_approval_that_was_never_committed(tenant, store, monkeypatch):
+    memory, signed = store.remember(POISON).id, []
+    tenant.reviewer().reject(memory)
+
+    def keep_and_fail(log):
+        signed.extend(json.loads(log.take_rows()))
+        raise Unavailable("the connection was cut")
+
+    tenant.sql("reviewer").execute("SELECT memfw.review(%s, 'poison_refuted')", [memory])
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr("memfw.housekeeper.sequencer.Sequencer.flush", keep_and_fail)
+        tenant.housekeeper().catch_up()
+    tenant.tamper("DELETE FROM memfw.requests WHERE {mine}")
+    answer, latest = store._ask("SELECT memfw.evidence(%s)", [memory])
+    with pytest.raises(Violation, match="lacks its checkpoint"):
+        latest.heads(str(memory), answer["records"][0]["heads"] + signed)
+
+
+def test_a_key_that_was_rotated_out_signs_no_map(tenant, store):
+    store.remember(POISON)
+    old = Signer(tenant.profile.first("housekeeper").keys[0])
+    tenant.owner().rotate("housekeeper")
+    log = one(tenant.sql("app"), "SELECT memfw.log()")
+    checkpoint = Checkpoint.parse(log["checkpoint"], store._chain())
+    stamp = checkpoint.key_id(old.public) + old.sign(checkpoint.message)
+    mapped = SignedMap.parse(log["map"])._replace(signature="")
+    tenant.tamper(
+        "UPDATE memfw.checkpoints SET note = %s, map = %s WHERE {mine}",
+        checkpoint._replace(stamps=(stamp,)).note,
+        bytes.fromhex(mapped.stored) + old.sign(mapped.message(checkpoint)),
+    )
+    assert reason_of(store.recall, "refund") == "bad_checkpoint"
+    assert reason_of(store.remember, "Tea is at four.") == "bad_checkpoint"
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_many_outcomes_on_one_memory_do_not_swell_its_proof(tenant, store, queued):
+    memory = store.remember("Tea is at four.").id
+    (tenant.connect_alone(timeout=0) if queued else store).outcome_many([(memory, 1)] * 150)
+    assert store.recall("tea").receipt["proof"]["entries"] == []

@@ -1,5 +1,6 @@
 """What each release stored still opens whole, verifies, and takes new writes."""
 
+import json
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ from memfw.embedded.home import Home
 from tests.faults.tools import pg
 from tests.support import Tenant
 from tests.upgrade.checks import assert_carries_on, audit
-from tests.upgrade.record import RELEASES
+from tests.upgrade.record import QUESTION, RELEASES
 
 each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda r: r.name)
 
@@ -28,3 +29,26 @@ def test_its_dump_loads_and_carries_on(release, home, tmp_path):
     tenant = Tenant.existing("default")
     assert tenant.cli("tenant", "logins", "default").exit_code == 0
     assert_carries_on(tenant, release, tmp_path)
+
+
+def test_an_application_reads_a_store_that_has_no_head_map_yet(home, tmp_path):
+    release = RELEASES / "0.1.0"
+    shutil.copytree(release / "home", home)
+    pg("pg_restore", "-d", Home().admin_dsn(), release / "store.dump")
+    tenant = Tenant.existing("default")
+    assert tenant.cli("tenant", "logins", "default").exit_code == 0
+    with tenant.opened:
+        app = tenant.connect_alone()
+        result = app.recall(QUESTION, k=1)
+        assert "Bergen" in result.hits[0].text and result.receipt["proof"] is None
+        assert tenant.verify_offline(receipt=json.dumps(result.receipt).encode()).ok
+        # A hidden outcome shows without a map too.
+        city = result.hits[0].id
+        *_, before, last = (each for each in app.history(city) if each.chain == "provenance")
+        tenant.admin_dsn = Home().admin_dsn()
+        tenant.tamper("UPDATE memfw.entries SET chain = '' WHERE index = %s", last.index)
+        tenant.tamper(
+            "UPDATE memfw.memories SET sum = 2, weight = %s WHERE memory = %s",
+            *(round(1000 * before.weight), city),
+        )
+        assert [each.reason for each in app.recall(QUESTION, k=1).withheld] == ["stale"]

@@ -23,9 +23,7 @@ class LocalHousekeeper(Protocol):
     def catch_up(self) -> Settled:
         """Deal with the requests that were filed before now."""
 
-    def reweigh(
-        self, app: Database, login: str, outcomes: Sequence[Json]
-    ) -> dict[str, Json] | None:
+    def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""
 
     def reembed(self) -> int:

@@ -138,7 +138,7 @@ class LogVerifier:
                 self.keep(published)
                 kept = published.note
             self._proved = kept, published.note, log["root"]
-        newest = max([published, *checkpoints], key=lambda checkpoint: checkpoint.age)
+        newest = earlier if earlier in checkpoints and earlier.age >= published.age else published
         return self._signed(connection, tenant, log, published, newest)
 
     def _signed(
@@ -151,9 +151,11 @@ class LogVerifier:
     ) -> Signed:
         """Only a head map that is older than the newest checkpoint, or none, takes a replay."""
         root, order, moved, mapped = EMPTY, None, {}, None
+        signers = newest.require_signed(tenant)
         if log["map"] is not None:
             signed, mapped = SignedMap.parse(log["map"]), published
-            signed.require_signed(published, tenant)
+            # By the newest's key, or one that was rotated out could sign a map of its own time.
+            signed.require_signed(published, signers)
             require(
                 published.generation == tenant.generation,
                 "rollback",
@@ -162,7 +164,6 @@ class LogVerifier:
             root, order = bytes.fromhex(signed.root), signed.order
         if mapped is None or mapped.size < newest.size:
             if (replayed := self._replayed)[0] != (mapped, newest):
-                newest.require_signed(tenant)
                 found = replay.moved_up_to(connection, tenant.name, mapped, newest)
                 replayed = self._replayed = (mapped, newest), *found
             moved, order = replayed[1], replayed[2] or order

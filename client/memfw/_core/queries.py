@@ -44,6 +44,7 @@ OUTCOMES = f"""
     SELECT array_agg(memfw.outcome(id, outcome, %s, once)::text), {_DURABLY}
     FROM json_to_recordset(%s) AS (id uuid, outcome int, once text)
 """
+LIMIT_TRANSACTION = "SET LOCAL transaction_timeout = '60s'"  # or a frozen process keeps the lock
 REWEIGH = "SELECT memfw.reweigh(%s, %s, %s, %s) AS records"
 RECALL = "SELECT memfw.recall_evidence(%s, %s, '', %s, %s::jsonpath, %s, %s, %s::float8, %s)"
 LIST = "SELECT memfw.evidence(memfw.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s), %s)"

@@ -12,8 +12,8 @@ from memfw._core.credentials import Credentials, Keyring
 from memfw._core.database import Connection, Database, translated
 from memfw._core.log_verifier import LogVerifier
 from memfw.errors import Denied, Error, Unavailable
+from memfw.housekeeper import reweighing
 from memfw.housekeeper.answers import needs
-from memfw.housekeeper.reweighing import reweigh
 from memfw.housekeeper.sequencer import Request, Sequencer
 from memfw.housekeeper.tail import Tail, catch_up
 from memfw_pl.ledger.checkpoint import Checkpoint
@@ -23,6 +23,7 @@ from memfw_pl.ledger.entry import Heads
 logger = logging.getLogger("memfw")
 
 CHECKPOINT_DELAY = 1.0
+MOST_UNCOVERED = 100
 MOST_HELD = 20_000  # memories' heads, at about 2 kB each
 
 Work = Callable[[Sequencer, list[Request]], None]
@@ -55,20 +56,22 @@ class Appender:
             with self._locked(connection, requests) as (log, waiting):
                 if failure := _failure_of(lambda: work(log, waiting)):
                     raise Rollback
-                at_once = log.needs_checkpoint or self._published is None
-                signed = log.tail.publish(connection, self._keyring) if at_once else None
+                at_once = self._is_long(tail := log.tail) or log.needs_checkpoint
+                signed = tail.publish(connection, self._keyring) if at_once else None
             if failure:
                 return failure
-            self._committed(log)
+            self._committed(log, tail)
             if signed:
                 with suppress(Unavailable):  # nothing more is signed until it can be kept
                     self._keep(*signed)
+            else:
+                self.checkpoint_soon()
             return log, waiting
 
-    def reweigh(
-        self, app: Database, login: str, outcomes: Sequence[Json]
-    ) -> dict[str, Json]:
+    def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Sign and append these outcomes in one trip. Returns each memory's summary, or none."""
+        if len(outcomes) > reweighing.MOST:
+            return {}
         memories = {each["id"] for each in outcomes}
         with self._signing:
             if self._kept != self.log_verifier.kept() or not self._held.keys() >= memories:
@@ -79,13 +82,17 @@ class Appender:
                     self._held |= log.used
             if not (self._tail and self._published and self._held.keys() >= memories):
                 return {}
+            self._owes_checkpoint = True
+            self.checkpoint_soon()
             with app.connection(checked=False) as connection:
-                self._owes_checkpoint = True
                 log = Sequencer(connection, self._keyring, self._tail)
                 log.used |= {memory: self._held[memory] for memory in memories}
-                if found := reweigh(log, login, outcomes):
-                    self._committed(log)
-                return found
+                found = reweighing.reweigh(log, login, outcomes)
+            if found:
+                self._committed(log, tail := log.tail)
+                if self._is_long(tail):
+                    self.checkpoint_if_due()
+            return found
 
     def checkpoint(self) -> None:
         """Sign the log as it stands, if its checkpoint is behind."""
@@ -120,17 +127,21 @@ class Appender:
                 self._timer = None
                 logger.warning("no checkpoint was signed: %s", error)
 
-    def _committed(self, log: Sequencer) -> None:
-        self._tail = log.tail
+    def _is_long(self, tail: Tail) -> bool:
+        """A reader checks each entry of a hit that the checkpoint leaves out. A write has two."""
+        if self._published is None:
+            return True
+        return tail.tree.size - self._published.size > 2 * len(tail.moved) + MOST_UNCOVERED
+
+    def _committed(self, log: Sequencer, tail: Tail) -> None:
+        self._tail = tail
         if len(self._held) > MOST_HELD:
             self._held.clear()
         self._held |= log.used
-        if not log.needs_checkpoint:
-            self.checkpoint_soon()
 
     def _keep(self, checkpoint: Checkpoint, tail: Tail) -> None:
         """Only once it is committed, or a transaction that failed would look like a rollback."""
-        self._tail, self._published = tail, checkpoint
+        self._tail, self._published, self._kept = tail, checkpoint, ""
         self.log_verifier.keep(checkpoint)
         self._kept = checkpoint.note
 

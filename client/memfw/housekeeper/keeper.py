@@ -103,9 +103,7 @@ class Housekeeper:
                 pass
         return settled
 
-    def reweigh(
-        self, app: Database, login: str, outcomes: Sequence[Json]
-    ) -> dict[str, Json] | None:
+    def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""
         return self._appender.reweigh(app, login, outcomes)
 

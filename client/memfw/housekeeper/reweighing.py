@@ -12,6 +12,7 @@ from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
 
+MOST = 10_000  # outcomes, since they hold the tenant's lock
 _PAGE = 100
 
 Sent = tuple[Cursor[DictRow], dict[str, Heads]]  # with the heads that the page leads to
@@ -24,6 +25,7 @@ def reweigh(log: Sequencer, login: str, outcomes: Sequence[Json]) -> dict[str, J
     found: dict[str, Json] = {}
     # In a pipeline, Postgres checks one page while others are signed or read.
     with log.connection.transaction(), log.connection.pipeline():
+        log.connection.execute(queries.LIMIT_TRANSACTION)
         starts = range(0, len(outcomes), _PAGE)
         for sent in [_send(log, login, outcomes[at : at + _PAGE]) for at in starts]:
             if not (page := _summaries(*sent)):

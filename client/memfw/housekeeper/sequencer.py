@@ -15,16 +15,13 @@ from memfw.housekeeper.tail import Tail
 from memfw_pl.ledger import admission, records
 from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
-from memfw_pl.ledger.freshness import hashes_of
+from memfw_pl.ledger.freshness import MAY_WAIT, hashes_of
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation, require
-
-# Any other kind can take a memory out of recall or end a key, so it is committed with a checkpoint.
-_MAY_WAIT = ("write", "screen", "outcome", "reembed")
 
 
 class Request(NamedTuple):
@@ -243,5 +240,5 @@ class Sequencer:
             row["transition"] = signer.sign(message).hex()
         self._rows.append(row)
         self.tree.append(entry.hash)
-        self.needs_checkpoint |= entry.kind not in _MAY_WAIT
+        self.needs_checkpoint |= entry.kind not in MAY_WAIT
         return entry

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from memfw_pl.ledger.signature import signed_by
-from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.tenant import Key, Tenant
 from memfw_pl.ledger.violation import Violation, require
 
 MAX_NOTE = 256 * 1024  # characters: C2SP asks for 16 signatures, and one can have 5 kB
@@ -85,16 +85,17 @@ class Checkpoint(NamedTuple):
             "if the database was restored on purpose, the owner records it with `memfw restore`",
         )
 
-    def require_signed(self, tenant: Tenant) -> None:
-        """Signatures by unknown keys are ignored. Each by a known key must hold."""
+    def require_signed(self, tenant: Tenant) -> list[Key]:
+        """Returns its signers. Unknown keys are ignored, and each line by a known key must hold."""
         verdicts = [
-            signed_by(key.public, self.message, stamp[_KEY_ID_SIZE:].hex())
+            (key, signed_by(key.public, self.message, stamp[_KEY_ID_SIZE:].hex()))
             for key in tenant.housekeepers_at(self.size - 1)
             for stamp in self.stamps
             if stamp[:_KEY_ID_SIZE] == self.key_id(key.public)
         ]
-        genuine = verdicts and all(verdicts)
+        genuine = verdicts and all(holds for _, holds in verdicts)
         require(genuine, "bad_checkpoint", "the housekeeper did not sign the checkpoint")
+        return [key for key, _ in verdicts]
 
     def require_root(self, root: bytes) -> None:
         require(root == self.root, "fork", f"the first {self.size} entries are not the signed ones")

@@ -11,6 +11,9 @@ from memfw_pl.ledger.violation import require
 
 Moved = dict[str, Hashes]  # by memory
 
+# Any other kind can change what recall serves, or end a key, and is committed with a checkpoint.
+MAY_WAIT = ("write", "screen", "outcome", "reembed")
+
 
 class Latest(NamedTuple):
     """The true heads at a `size`: a signed map's, and those that have `moved` since."""
@@ -41,7 +44,9 @@ class Latest(NamedTuple):
 
 
 def continued(true: Hashes, entry: Entry) -> Hashes:
-    """A signed entry that was never committed, or that a cut left behind, fails here."""
+    """The heads after an entry that no checkpoint covers. It may be signed and never committed."""
+    waits = entry.kind in MAY_WAIT or entry.format == 1
+    require(waits, "stale", f"entry {entry.index} lacks its checkpoint")
     follows = entry.fields["previous"] == true.get(entry.chain)
     require(follows, "stale", f"entry {entry.index} does not continue its chain's true head")
     return true | {entry.chain: entry.hash.hex()}

@@ -12,7 +12,7 @@ from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import tagged
 from memfw_pl.ledger.merkle import HASH_SIZE
 from memfw_pl.ledger.signature import signed_by
-from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.tenant import Key
 from memfw_pl.ledger.violation import Violation, require
 
 Hashes = dict[str, str]  # of the last entry of each chain that has one
@@ -50,8 +50,8 @@ class SignedMap(NamedTuple):
     def message(self, checkpoint: Checkpoint) -> bytes:
         return tagged("heads", checkpoint.message + bytes.fromhex(self.root + self.order))
 
-    def require_signed(self, checkpoint: Checkpoint, tenant: Tenant) -> None:
-        keys, message = tenant.housekeepers_at(checkpoint.size - 1), self.message(checkpoint)
+    def require_signed(self, checkpoint: Checkpoint, keys: Iterable[Key]) -> None:
+        message = self.message(checkpoint)
         genuine = any(signed_by(key.public, message, self.signature) for key in keys)
         require(genuine, "bad_checkpoint", "the housekeeper did not sign the checkpoint's head map")
 

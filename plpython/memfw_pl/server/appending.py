@@ -61,7 +61,9 @@ def reweigh(name: str, root: str | None, entries: str | None, login: str, ceilin
     """Outcomes from the login that asks for them. Returns their memories' records."""
     rows, batch = _rows(entries), Batch(Log(name, whole=False))
     current = not batch.log.waiting and root == batch.tree.root.hex()
-    require(current, "log_gap", "the log has moved on, or other requests come first")
+    first = parse_head(rows[0]["body"])
+    require(current and first.index == batch.tree.size, "log_gap", "other entries come first")
+    batch.tenant.require_signed(first, rows[0]["signature"])  # before any work under the lock
 
     def own(_: Json, entry: Entry) -> Row:
         asked = (entry.kind, entry.by) == ("outcome", login)

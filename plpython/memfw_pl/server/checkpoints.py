@@ -27,9 +27,9 @@ def publish(name: str, note: str, stored: bytes | None) -> None:
     log = Log(name)
     checkpoint, signed = Checkpoint.parse(note, log.tenant), SignedMap.parse((stored or b"").hex())
     checkpoint.require_within(log.tenant, log.size)
-    checkpoint.require_signed(log.tenant)
+    signers = checkpoint.require_signed(log.tenant)
     checkpoint.require_root(log.tree(checkpoint.size).root)
-    signed.require_signed(checkpoint, log.tenant)
+    signed.require_signed(checkpoint, signers)
     if log.latest and checkpoint.size <= log.latest.size:
         return
     whole = (checkpoint.size, signed.order) == (log.size, log.tenant.hashes[-1])

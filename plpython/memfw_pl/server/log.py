@@ -94,7 +94,7 @@ class Log:
             return None
         tenant, signed = self.tenant, SignedMap.parse(self.signed_map)
         checkpoint = Checkpoint.parse(self.checkpoint, tenant)
-        signed.require_signed(checkpoint, tenant)
+        signed.require_signed(checkpoint, tenant.housekeepers_at(checkpoint.size - 1))
         return Latest(tenant, checkpoint.size, self._map, {})
 
     def look_up(self, memories: list[str]) -> None:

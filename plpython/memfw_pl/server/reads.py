@@ -10,6 +10,7 @@ from typing import NamedTuple
 import plpy
 
 from memfw_pl.ledger import records
+from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.content import origin
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, instant, parse_head
@@ -122,17 +123,18 @@ def readable(name: str, record: Json, heads: Heads, reviewer: bool) -> Found:
 
 
 def _prove_latest(log: Log, record: Json) -> None:
-    """Give the record the entries between the head map and its heads, and check them."""
-    if latest := log.latest:
-        mapped, entries = latest.of(record["id"]), []
-        for signed in record["heads"]:
-            head = parse_head(signed["body"])
-            if head.index > latest.size and head.fields["previous"] != mapped.get(head.chain):
-                entries += _TAIL.rows(log.name, record["id"], head.chain, latest.size)
-            else:
-                entries.append(signed)
+    """Give the record the entries between the checkpoint and its heads, and check them."""
+    latest, entries = log.latest, []
+    size = latest.size if latest else Checkpoint.parse(log.checkpoint, log.tenant).size
+    for signed in record["heads"]:
+        head = parse_head(signed["body"])
+        if head.index > size and head.fields["position"]:
+            entries += _TAIL.rows(log.name, record["id"], head.chain, size)
+        else:
+            entries.append(signed)
+    if latest:
         latest.heads(record["id"], entries)
-        record["heads"] = entries
+    record["heads"] = entries
 
 
 def _withhold(record: Json, content: Json) -> Json:
