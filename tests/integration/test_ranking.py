@@ -7,7 +7,7 @@ import pytest
 
 import memfw
 from memfw_pl.search.dates import periods
-from tests.support import texts
+from tests.support import one, texts
 from tests.texts import ORDINARY, rows
 
 
@@ -112,6 +112,24 @@ def test_k_hits_come_back_whenever_k_exist(tenant, store):
     assert len(store.recall("the", k=10, where="metadata.n >= 123").hits) == 7
     query = "SELECT count(*) FROM memfw.recall('ferry', 8, filter => '$.metadata.n > 10')"
     assert tenant.sql("app").execute(query).fetchall() == [(8,)]
+
+
+def test_a_large_namespace_is_searched_in_the_graph(tenant, store):
+    notes = store.remember_many(rows(ORDINARY))
+    store.remember(ORDINARY[0], namespace="other")
+    store.retire(notes[1].id)
+    probe = str(store.embedder.embed(["cookware"])[0].tolist())
+    admin = tenant.sql("admin")
+    recall = """
+        SELECT array_agg((id, score)::text) FROM memfw.recall(
+            'the', 20, embedding => %s::vector, filter => %s::jsonpath, tenant => %s)"""
+    questions = [(probe, where, tenant.name) for where in (None, '$.source != "nobody"')]
+    exact = [one(admin, recall, *question) for question in questions]
+    assert len(exact[0]) == len(notes) - 1
+    with admin.transaction(force_rollback=True):
+        admin.execute("UPDATE memfw.namespaces SET memories = 1e6 WHERE tenant = %s", [tenant.name])
+        assert [one(admin, recall, *question) for question in questions] == exact
+        assert one(admin, "SELECT pg_stat_get_xact_numscans('memfw.vectors_384'::regclass)") > 0
 
 
 def test_a_prompt_marks_origins_and_keeps_hostile_text_as_data(tenant, store):
