@@ -166,7 +166,8 @@ class Store(Client):
                     memories = {id: Memory.of(summary) for id, summary in found.items()}
                     return [memories[id] for id in ids]
         if len(ids) > 1:
-            self._find(ids)  # the housekeeper would refuse an altered one and apply the rest
+            # The housekeeper would refuse an altered one and apply the rest.
+            self._find(ids, bulk=False)
         try:
             return self._submit(queries.OUTCOMES, rows, ids)
         except Unavailable as failure:
@@ -280,7 +281,7 @@ class Store(Client):
         settled = [
             each["id"] for each in found if "fault" in each or each["heads"] or each["content"]
         ]
-        known = dict(zip(settled, self._get(settled), strict=True))
+        known = dict(zip(settled, self._get(settled, bulk=False), strict=True))
         return [
             known.get(each["id"]) or Memory.of(records.summary(each, Heads())) for each in found
         ]
@@ -289,22 +290,23 @@ class Store(Client):
         """Those that are quarantined, and the earlier memories that went with them."""
         found = {str(memory.id): memory for memory in written}
         others = self._database.value(queries.HELD_WITH, [*found], self.tenant)
-        found |= self._find([id for id in others if id not in found])
+        found |= self._find([id for id in others if id not in found], bulk=False)
         return [memory for memory in found.values() if memory.label in QUARANTINED]
 
     def _change(self, memory: str, query: str, *arguments: object) -> Memory:
         self._log_verifier.kept()  # as in `_file`
         request = self._database.value(query, *arguments)
-        self._settle_filed()
+        self._settle_filed([request])
         done = self._wait([request])
-        return self.get(memory) if done else replace(self.get(memory), status="pending")
+        (changed,) = self._get([memory], bulk=False)
+        return changed if done else replace(changed, status="pending")
 
     def _submit(self, query: str, rows: Writes, about: Ids | None = None) -> Memories:
         """File a request for each row, and return the memories as that leaves them."""
         if not rows:
             return []
         requests = self._file(query, rows)
-        settled = self._settle_filed()
+        settled = self._settle_filed(requests)
         waiting: set[str] = set()
         if others := [request for request in requests if request not in settled.requests]:
             if not self._wait(others) and about:
@@ -314,7 +316,7 @@ class Store(Client):
         ids = about or requests
         known = {id: Memory.of(summary) for id in ids if (summary := settled.memories.get(id))}
         unknown = [id for id in ids if id not in known]
-        known |= zip(unknown, self._get(unknown), strict=True)
+        known |= zip(unknown, self._get(unknown, bulk=False), strict=True)
         known |= {id: replace(known[id], status="pending") for id in waiting}
         return [known[id] for id in ids]
 

@@ -50,15 +50,37 @@ BEGIN
     RETURN trust;
 END $$;
 
+-- Counts a request that this transaction is about to file. Once they are many or long, all of them are bulk.
+CREATE FUNCTION memfw._is_bulk(name text, body jsonb) RETURNS boolean VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    few constant int := 16;
+    characters_a_request constant int := 2000;
+    so_far text := coalesce(nullif(current_setting('memfw.filed', true), ''), '0');
+BEGIN
+    IF so_far = 'bulk' THEN
+        RETURN true;
+    ELSIF so_far::int < few THEN
+        PERFORM set_config('memfw.filed', (so_far::int + 1 + coalesce(length(body ->> 'text'), 0) / characters_a_request)::text, true);
+        RETURN false;
+    END IF;
+    UPDATE memfw.requests r SET bulk = true
+    WHERE r.tenant = name AND NOT r.bulk AND r.refusal IS NULL AND r.filed_in = pg_current_xact_id();
+    PERFORM set_config('memfw.filed', 'bulk', true);
+    RETURN true;
+END $$;
+
 CREATE FUNCTION memfw._file(
     name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL, request uuid DEFAULT gen_random_uuid()
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_bulk boolean := memfw._is_bulk(name, body);
 BEGIN
     IF note IS NOT NULL THEN
         PERFORM memfw._check_string('note', note);
     END IF;
-    INSERT INTO memfw.requests (tenant, id, kind, memory, body, note) VALUES (name, request, kind, memory, body, note);
+    INSERT INTO memfw.requests (tenant, id, kind, memory, body, note, bulk) VALUES (name, request, kind, memory, body, note, is_bulk);
     PERFORM pg_notify(memfw._channel(name, 'requests'), '');
     RETURN request;
 END $$;
@@ -109,6 +131,8 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
     key_slot bytea;
+    session_hash bytea;
+    is_bulk boolean := memfw._is_bulk(name, content);
     after uuid;
     twin uuid;
 BEGIN
@@ -117,6 +141,9 @@ BEGIN
         after := (SELECT id FROM memfw.requests WHERE tenant = name AND slot = key_slot AND refusal IS NULL
             ORDER BY number DESC LIMIT 1);
     END IF;
+    IF content ->> 'session' IS NOT NULL THEN
+        session_hash := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'session')::text, 'UTF8'));
+    END IF;
     twin := memfw._twin(name, print, after, new_id);
     IF twin IS NOT NULL THEN
         RETURN twin;
@@ -124,9 +151,9 @@ BEGIN
     -- The unique index makes equal writes wait for each other. The winner may also have settled by
     -- now, so look again whichever way the insert went. A write in a transaction that may stay open
     -- follows itself, so that it waits for none and none waits for it.
-    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot)
+    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, talk, bulk)
     VALUES (name, new_id, 'write', new_id, content, print,
-        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot)
+        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash, is_bulk)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
         twin := memfw._twin(name, print, after, new_id);
@@ -136,8 +163,8 @@ BEGIN
     ELSE
         twin := memfw._twin(name, print, after, new_id);
         -- No twin after all: the write in the way is being retired.
-        INSERT INTO memfw.requests (tenant, id, kind, memory, body, slot)
-        SELECT name, new_id, 'write', new_id, content, key_slot WHERE twin IS NULL;
+        INSERT INTO memfw.requests (tenant, id, kind, memory, body, slot, talk, bulk)
+        SELECT name, new_id, 'write', new_id, content, key_slot, session_hash, is_bulk WHERE twin IS NULL;
     END IF;
     PERFORM pg_notify(memfw._channel(name, 'requests'), '');
     RETURN coalesce(twin, new_id);
@@ -262,7 +289,27 @@ BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
     -- A write's id is its memory's. Its writer waits for the comparison, so that the next recall shows a conflict.
     RETURN QUERY SELECT u.memory, NULL::text, NULL::text FROM memfw.uncompared u
-    WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= now()) IS TRUE;
+    WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= clock_timestamp()) IS TRUE;
 END $$;
 COMMENT ON FUNCTION memfw.unsettled IS 'those of these requests that are waiting or were refused, and why';
 GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+
+-- Looking again from here is far cheaper than a client's round trip.
+CREATE FUNCTION memfw.wait_for(requests uuid[], milliseconds int, tenant text DEFAULT NULL)
+RETURNS TABLE (id uuid, failure text, refusal text) VOLATILE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw._tenant(tenant);
+    deadline timestamptz := clock_timestamp() + least(milliseconds, 1000) * interval '1 millisecond';
+    last uuid := requests[cardinality(requests)];
+BEGIN
+    WHILE clock_timestamp() < deadline AND (
+        EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.id = last AND r.failure IS NULL)
+        OR EXISTS (SELECT FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = last AND (u.due <= clock_timestamp()) IS TRUE))
+    LOOP
+        PERFORM pg_sleep(0.001);
+    END LOOP;
+    RETURN QUERY SELECT * FROM memfw.unsettled(requests, name);
+END $$;
+COMMENT ON FUNCTION memfw.wait_for IS 'unsettled, once the last of these requests is answered or after this time, at most a second';
+GRANT EXECUTE ON FUNCTION memfw.wait_for TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

@@ -1,36 +1,92 @@
 -- What the housekeeper needs to settle requests.
 
-CREATE FUNCTION memfw.queue(count int, tenant text DEFAULT NULL)
-RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint, attempts int, waited float8)
-STABLE LANGUAGE plpgsql
+-- The numbers of the oldest requests that are ready, as many as cost what `count` writes do.
+CREATE FUNCTION memfw._oldest(name text, count int, skip bigint[]) RETURNS bigint[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    outcomes_a_write constant int := 8;
+BEGIN
+    RETURN ARRAY(
+        SELECT ready.number FROM (
+            SELECT r.number, sum(CASE r.kind WHEN 'outcome' THEN 1 ELSE outcomes_a_write END) OVER (ORDER BY r.number) AS cost
+            FROM (
+                SELECT r.kind, r.number FROM memfw.requests r
+                WHERE r.tenant = name AND r.refusal IS NULL AND r.number > 0 AND (r.retry_at IS NULL OR r.retry_at <= now())
+                  AND r.number NOT IN (SELECT unnest(skip))
+                  -- Writes under one key, and requests about one memory, keep their order. Erasure waits for none.
+                  AND NOT EXISTS (
+                      SELECT FROM memfw.requests w WHERE w.tenant = name AND w.retry_at > now() AND w.refusal IS NULL
+                        AND r.kind <> 'erase' AND w.number < r.number AND (w.slot = r.slot OR w.memory = r.memory) OFFSET 0)
+                ORDER BY r.number LIMIT count::bigint * outcomes_a_write) r) ready
+        WHERE ready.cost <= count::bigint * outcomes_a_write);
+END $$;
+
+-- The numbers of the requests that may pass the bulk: each follows no waiting request but these.
+CREATE FUNCTION memfw._overtaking(name text, count int) RETURNS bigint[] STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most_examined constant int := 1000;
+    passing bigint[] := '{}';
+    r record;
+BEGIN
+    FOR r IN SELECT q.kind, q.memory, q.number, q.slot, q.talk, q.body -> 'derived_from' AS parents FROM memfw.requests q
+        WHERE q.tenant = name AND NOT q.bulk AND q.refusal IS NULL AND q.memory IS NOT NULL
+          AND (q.retry_at IS NULL OR q.retry_at <= now()) ORDER BY q.number LIMIT most_examined
+    LOOP
+        EXIT WHEN cardinality(passing) >= count;
+        CONTINUE WHEN EXISTS (
+            SELECT FROM (
+                (SELECT w.number, w.refusal FROM memfw.requests w WHERE w.tenant = name AND w.slot = r.slot OFFSET 0)
+                UNION ALL
+                (SELECT w.number, w.refusal FROM memfw.requests w WHERE w.tenant = name AND w.talk = r.talk OFFSET 0)
+                UNION ALL
+                SELECT w.* FROM (SELECT r.memory UNION ALL SELECT jsonb_array_elements_text(r.parents)::uuid) about (memory), LATERAL (
+                    SELECT w.number, w.refusal FROM memfw.requests w WHERE w.tenant = name AND w.memory = about.memory OFFSET 0) w
+                UNION ALL
+                -- What was derived from a memory before its erasure could not settle after it.
+                (SELECT w.number, w.refusal FROM memfw.requests w
+                 WHERE r.kind = 'erase' AND w.tenant = name AND w.refusal IS NULL AND w.number > 0
+                   AND w.body -> 'derived_from' ? r.memory::text OFFSET 0)) earlier
+            WHERE earlier.number < r.number AND earlier.refusal IS NULL AND earlier.number <> ALL (passing));
+        passing := passing || r.number;
+    END LOOP;
+    RETURN passing;
+END $$;
+
+-- While bulk waits, `count` is for what may overtake it. The oldest `more` of the rest, less the numbers
+-- already `taken`, then follow as `behind`.
+CREATE FUNCTION memfw.queue(count int, tenant text DEFAULT NULL, more int DEFAULT NULL, taken bigint[] DEFAULT '{}')
+RETURNS TABLE (
+    id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint, behind boolean,
+    attempts int, waited float8
+) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw._tenant(tenant, '{housekeeper}');
-BEGIN
     -- An order goes first and alone: it may bring the key that the rest are waiting for.
-    RETURN QUERY
-    SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number, r.number, r.attempts,
-        date_part('epoch', now() - r.filed) FROM memfw.requests r
-    WHERE r.tenant = name AND r.memory IS NULL AND r.refusal IS NULL AND (r.retry_at IS NULL OR r.retry_at <= now())
-    -- After a rollback nothing else can settle, so the newest restore leads.
-    ORDER BY CASE WHEN r.kind = 'restore' THEN -r.number ELSE r.number END LIMIT 1;
-    IF FOUND THEN
-        RETURN;
+    first bigint[] := ARRAY(
+        SELECT r.number FROM memfw.requests r
+        WHERE r.tenant = name AND r.memory IS NULL AND r.refusal IS NULL AND (r.retry_at IS NULL OR r.retry_at <= now())
+        -- After a rollback nothing else can settle, so the newest restore leads.
+        ORDER BY CASE WHEN r.kind = 'restore' THEN -r.number ELSE r.number END LIMIT 1);
+    rest bigint[] := '{}';
+BEGIN
+    IF first = '{}' AND EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.bulk AND r.refusal IS NULL) THEN
+        first := memfw._overtaking(name, count);
+        rest := memfw._oldest(name, coalesce(more, count), taken || first);
+    ELSIF first = '{}' THEN
+        first := memfw._oldest(name, count, '{}');
     END IF;
     RETURN QUERY
     SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number,
-        (SELECT max(n.number) FROM memfw.requests n WHERE n.tenant = name AND n.refusal IS NULL AND n.number > 0), r.attempts,
-        date_part('epoch', now() - r.filed)
-    FROM memfw.requests r
-    WHERE r.tenant = name AND r.refusal IS NULL AND r.number > 0 AND (r.retry_at IS NULL OR r.retry_at <= now())
-      -- Writes under one key, and requests about one memory, keep their order. Erasure waits for none.
-      AND NOT EXISTS (
-          SELECT FROM memfw.requests w WHERE w.tenant = name AND w.retry_at > now() AND w.refusal IS NULL
-            AND r.kind <> 'erase' AND w.number < r.number AND (w.slot = r.slot OR w.memory = r.memory) OFFSET 0)
-    ORDER BY r.number LIMIT count;
+        (SELECT max(n.number) FROM memfw.requests n WHERE n.tenant = name AND n.refusal IS NULL AND n.number > 0),
+        chosen.place > cardinality(first), r.attempts, date_part('epoch', now() - r.filed)
+    FROM unnest(first || rest) WITH ORDINALITY chosen (number, place), LATERAL (
+        SELECT * FROM memfw.requests r WHERE r.tenant = name AND r.number = chosen.number AND r.refusal IS NULL AND r.number > 0 LIMIT 1) r
+    ORDER BY chosen.place > cardinality(first), r.number;
 END $$;
-COMMENT ON FUNCTION memfw.queue IS 'the oldest requests that are ready to settle, and the number of the newest';
+COMMENT ON FUNCTION memfw.queue IS 'the requests that are next to settle, and the number of the newest';
 GRANT EXECUTE ON FUNCTION memfw.queue TO memfw_housekeeper;
 
 CREATE FUNCTION memfw.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)

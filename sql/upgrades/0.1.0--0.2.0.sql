@@ -105,3 +105,12 @@ CREATE TABLE memfw.map_nodes (
     node   bytea NOT NULL,
     PRIMARY KEY (tenant, prefix)
 ) WITH (fillfactor = 80);
+
+-- A request that is no part of a bulk may overtake one, unless it shares a memory, a key or a session with it.
+ALTER TABLE memfw.requests
+    ADD bulk boolean NOT NULL DEFAULT false,
+    ADD filed_in xid8 DEFAULT pg_current_xact_id(),
+    ADD talk bytea DEFAULT NULL; -- a hash of the namespace and session
+CREATE INDEX ON memfw.requests (tenant) WHERE bulk AND refusal IS NULL;
+CREATE INDEX ON memfw.requests (tenant, number) WHERE NOT bulk AND refusal IS NULL;
+CREATE INDEX ON memfw.requests (tenant, talk, number) WHERE talk IS NOT NULL;

@@ -338,8 +338,8 @@ def test_a_login_cannot_act_above_its_ceiling(tenant, store, other):
     for memory in (fact.id, pending):
         answers = sweep(low, tenant.name, memory)
         allowed = {name for name in writers if "ceiling" not in answers[name]}
-        # As a parent, or as something that it read. Neither changes anything about it.
-        assert allowed == {"remember", "record_recalls", "reweigh"}
+        # As a parent, or as something that it read or waits for. None changes anything about it.
+        assert allowed == {"remember", "record_recalls", "reweigh", "wait_for"}
         assert answers["reweigh"] == "[(None,)]"
 
     write = f"SELECT memfw.remember(%s, 'user', key => 'drink', derived_from => %s, {ours})"

@@ -12,7 +12,7 @@ ROWS = [{"text": f"Shelf {n} holds the {n}mm bolts."} for n in range(40)]
 def test_the_models_go_on_with_later_writes_and_give_what_each_gets_alone(tenant, monkeypatch):
     tenant.connect_alone(timeout=0).remember_many(ROWS)
     housekeeper = tenant.housekeeper()
-    models, requests = housekeeper._models, housekeeper._queue(len(ROWS))
+    models, requests = housekeeper._models, housekeeper._backlog._ask(0, len(ROWS))[1]
     alone = [next(models.measure([request])) for request in requests]
     read, seen = scoring._read, []
     monkeypatch.setattr(scoring, "_read", lambda content: seen.append(content) or read(content))

@@ -22,6 +22,8 @@ from memfw_pl.ledger.tenant import Key, Tenant
 logger = logging.getLogger("memfw")
 
 _PAGE = 500
+# Seconds. A wait begins on the server, but soon leaves it, since there it takes up a connection.
+_ON_SERVER, _LONGEST_PAUSE = 0.05, 0.05
 
 
 class Client:
@@ -105,9 +107,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, query: str, *values: object) -> tuple[Any, Latest]:
+    def _ask(self, query: str, *values: object, bulk: bool = True) -> tuple[Any, Latest]:
         answer, latest = self._log_verifier.ask(self._database, query, *values)
-        if answer["log"]["waiting"] and self._settle_backlog():
+        if answer["log"]["waiting"] and self._settle_backlog(bulk):
             return self._log_verifier.ask(self._database, query, *values)
         return answer, latest
 
@@ -115,39 +117,44 @@ class Client:
         self._settle_backlog()
         return self._database.rows(query, *values)
 
-    def _settle_backlog(self) -> bool:
-        """With no service running, requests that were filed in SQL wait for the next client."""
+    def _settle_backlog(self, bulk: bool = True) -> bool:
+        """With no service running, requests that were filed in SQL wait for the next client.
+
+        A read on behalf of a write leaves the `bulk`, which may be another's import.
+        """
         with suppress(Denied, Unavailable):  # a revoked key or a full disk must not stop reads
-            return self._housekeeper is not None and self._housekeeper.catch_up().count > 0
+            if self._housekeeper:
+                return self._housekeeper.catch_up(None if bulk else []).count > 0
         return False
 
-    def _settle_filed(self) -> Settled:
+    def _settle_filed(self, requests: Sequence[object]) -> Settled:
         """What was filed is kept, so a housekeeper that may not sign leaves it pending."""
+        ids = [str(request) for request in requests]
         try:
-            return self._housekeeper.catch_up() if self._housekeeper else Settled()
+            return self._housekeeper.catch_up(ids) if self._housekeeper else Settled()
         except Denied as denied:
             logger.warning("this process cannot settle requests: %s", denied)
             return Settled()
 
     def _require_settled(self, requests: Sequence[object]) -> None:
-        self._settle_filed()
+        self._settle_filed(requests)
         if not self._wait(requests):
             raise Unavailable("the request is kept, and takes effect once a housekeeper runs")
 
     def _chain(self) -> Tenant:
         return self._log_verifier.describe(self._database)[1]
 
-    def _get(self, ids: Sequence[str]) -> list[Memory]:
-        found = self._find(ids)
+    def _get(self, ids: Sequence[str], bulk: bool = True) -> list[Memory]:
+        found = self._find(ids, bulk)
         for missing in set(ids) - found.keys():
             raise NotFound(f"there is no memory {missing}")
         return [found[memory] for memory in ids]
 
-    def _find(self, ids: Sequence[str]) -> dict[str, Memory]:
+    def _find(self, ids: Sequence[str], bulk: bool = True) -> dict[str, Memory]:
         found: dict[str, Memory] = {}
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant)
+            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant, bulk=bulk)
             with translated():
                 for record in answer["records"]:
                     heads = records.check_evidence(record, latest)
@@ -158,22 +165,24 @@ class Client:
         """True once the requests have settled; False if none has for the time-out."""
         ids = [str(request) for request in requests]
         for start in range(0, len(ids), _PAGE):
-            waiting, pause = self._unsettled(ids[start : start + _PAGE]), 0.001
-            deadline = time.monotonic() + self._timeout
+            began = time.monotonic()
+            deadline = began + self._timeout
+            patience = 0 if self._housekeeper else min(_ON_SERVER, self._timeout)
+            waiting = self._unsettled(ids[start : start + _PAGE], patience)
             while waiting:
                 if self._housekeeper or time.monotonic() > deadline:
                     cause = next(filter(None, waiting.values()), "no housekeeper has answered")
                     logger.warning("the request is kept, and still pending: %s", cause)
                     return False
-                time.sleep(pause := min(pause * 1.5, 0.05))
+                time.sleep(min((time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 before, waiting = waiting, self._unsettled(list(waiting))
                 if len(waiting) < len(before):
                     deadline = time.monotonic() + self._timeout
         return True
 
-    def _unsettled(self, requests: list[str]) -> dict[str, str | None]:
+    def _unsettled(self, requests: list[str], patience: float = 0) -> dict[str, str | None]:
         """Why each request that still waits last failed, if it has."""
-        rows = self._database.rows(queries.UNSETTLED, requests, self.tenant)
+        rows = self._database.rows(queries.WAIT_FOR, requests, int(1000 * patience), self.tenant)
         for row in rows:
             if row["refusal"] in ("bad_transition", "bad_order"):
                 raise InvalidInput(row["failure"])

@@ -14,14 +14,15 @@ class Settled:
 
     count: int = 0  # with those that were put off
     requests: set[str] = field(default_factory=set)
+    put_off: set[str] = field(default_factory=set)
     memories: dict[str, Json | None] = field(default_factory=dict)  # None unless recallable
 
 
 class LocalHousekeeper(Protocol):
     """A housekeeper in this process."""
 
-    def catch_up(self) -> Settled:
-        """Deal with the requests that were filed before now."""
+    def catch_up(self, requests: Sequence[str] | None = None) -> Settled:
+        """Deal with what was filed before now, but with only as much bulk as `requests` need."""
 
     def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""

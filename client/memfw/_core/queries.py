@@ -8,6 +8,7 @@ VERIFY = "SELECT to_json(memfw.verify(%s, %s, %s))"
 VERIFY_ROWS = "SELECT memfw.verify_rows(%s, %s)"
 EVIDENCE = "SELECT memfw.evidence(%s::uuid[], %s)"
 UNSETTLED = "SELECT id::text, failure, refusal FROM memfw.unsettled(%s::uuid[], %s)"
+WAIT_FOR = "SELECT id::text, failure, refusal FROM memfw.wait_for(%s::uuid[], %s, %s)"
 EXPORT = "SELECT memfw.export(%s) AS line"
 DESCRIBE_LOG = "SELECT json_build_object('log', memfw.log(%s))"
 ORDERS = "SELECT * FROM memfw.orders(%s)"
@@ -37,6 +38,8 @@ REMEMBER = f"""
         text text, source text, trust text, namespace text, session text, at timestamptz,
         metadata text, key text, derived_from uuid[], expires timestamptz)
 """
+# However few the rows, so that an import's last batch does not overtake the others.
+IMPORT = f"{REMEMBER}, set_config('memfw.filed', 'bulk', true)"
 JOIN_TRANSACTION = """
     SELECT memfw.channel('requests', %s), set_config('memfw.long_transaction', 'on', true)
 """
@@ -105,8 +108,8 @@ REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 # The housekeeper
 
 QUEUE = """
-    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts, waited
-    FROM memfw.queue(%s, %s)
+    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts, waited, behind
+    FROM memfw.queue(%s, %s, %s, %s::bigint[])
 """
 LOCK_LOG = "SELECT waiting::text[], log, records FROM memfw.lock_log(%s::uuid[], %s::uuid[], %s)"
 OUTDATED = "SELECT memfw.evidence(memfw.outdated(%s, %s::uuid[], %s), %s)"

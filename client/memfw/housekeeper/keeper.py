@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from time import monotonic
 
@@ -16,6 +16,7 @@ from memfw.errors import Error, Tampered
 from memfw.housekeeper import conflicts, recheck
 from memfw.housekeeper.answers import answer, reembed
 from memfw.housekeeper.appender import Appender, Work
+from memfw.housekeeper.backlog import Backlog, Batch
 from memfw.housekeeper.scoring import Measured, Models, committed
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw.housekeeper.webhook import Webhook
@@ -26,6 +27,7 @@ from memfw_pl.ledger.encoding import Json
 logger = logging.getLogger("memfw")
 
 BATCH = 256
+_ASKED = 32  # requests at a time, whether they still wait
 
 
 class Housekeeper:
@@ -46,24 +48,26 @@ class Housekeeper:
         self._webhook = webhook
         self._appender = Appender(database, credentials)
         self._log_verifier = self._appender.log_verifier
-        self._settling = threading.Lock()
+        self._backlog = Backlog(database, self.tenant, self._models)
+        self._settling, self._next_in_line = threading.Lock(), threading.Lock()
+        self._importers: set[int] = set()  # the threads that are settling bulk for their own sake
+        self._known_rules: Json | None = None
         self._unfit: list[str] = []  # altered memories, which cannot be embedded again
         self._may_be_outdated = self._may_be_unindexed = self._owes_recheck = True
         self._may_be_uncompared = True
 
     def settle(self, count: int = BATCH) -> bool:
-        """Deal with one batch of the oldest requests, and say whether more were waiting."""
-        with self._settling:
-            requests = self._queue(count)
-            if not requests:
-                self._appender.checkpoint_if_owed()
-            if requests:
-                start, settled = monotonic(), Settled()
-                more = not requests[self._settle(requests, settled) - 1].is_last()
-                for request in requests:
-                    if request.id in settled.requests:
-                        self.on_latency(request.waited + monotonic() - start)
+        """Deal with one batch, then with some bulk, and say whether more was waiting."""
+        with self._turn():
+            settled = Settled()
+            first = self._backlog.read(count, with_bulk=True)
+            newest = self._backlog.newest
+            more = self._settle_first(first, settled, newest)
+            more |= self._compare() if first else False  # their writers wait for this too
+            more |= self._settle_bulk(settled, newest)
+            if more or settled.count:
                 return self._compare() or more
+            self._appender.checkpoint_if_owed()
         return (
             self._rebuild()
             or self._compare()
@@ -72,7 +76,7 @@ class Housekeeper:
 
     def reembed(self, count: int = BATCH) -> int:
         """Bring some memories to the policy's embedder, and say how many."""
-        with self._settling:
+        with self._turn():
             asked = count, self._unfit, self.tenant, self.tenant
             found, latest = self._log_verifier.ask(self.database, queries.OUTDATED, *asked)
             self._may_be_outdated = bool(found["records"])
@@ -87,20 +91,22 @@ class Housekeeper:
                 self._append(lambda log: reembed(log, embeddings))
             return len(found["records"])
 
-    def catch_up(self) -> Settled:
-        """Deal with the requests that were filed before now."""
-        settled, newest = Settled(), None
-        with self._settling:
-            while requests := self._queue(BATCH):
-                if requests[0].memory:  # an order jumps the queue, and knows nothing of its end
-                    newest = newest or requests[0].newest
-                count = self._settle(requests, settled)
-                settled.count += count
-                if requests[count - 1].is_last(newest):
-                    break
-            self._may_be_uncompared |= not settled.count  # another housekeeper was first
-            while self._compare():
-                pass
+    def catch_up(self, requests: Sequence[str] | None = None) -> Settled:
+        """Deal with what was filed before now, but with only as much bulk as `requests` need."""
+        settled, left = Settled(), list(requests or ())
+        everything = requests is None and not self._importers
+        self._take_turns(settled, everything, lambda: True)
+        self._may_be_uncompared |= not settled.count  # another housekeeper was first
+        # What waits to be compared may be another's import, so a writer stops after its own.
+        self._compare_while(lambda: everything or self._any_waits(list(left), Settled()))
+        if self._any_waits(left, settled):
+            self._importers.add(threading.get_ident())
+            try:
+                self._take_turns(settled, True, lambda: self._any_waits(left, settled))
+            finally:
+                self._importers.remove(threading.get_ident())
+            self._may_be_uncompared = True
+            self._compare_while(lambda: True)
         return settled
 
     def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
@@ -125,6 +131,48 @@ class Housekeeper:
     def close(self) -> None:
         self._appender.checkpoint_if_due()
         self.database.close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """A lock alone would go straight back to the thread that has just released it."""
+        with ExitStack() as held:
+            with self._next_in_line:
+                held.enter_context(self._settling)
+            try:
+                yield
+            except BaseException:
+                self._backlog.forget()
+                raise
+
+    def _take_turns(self, settled: Settled, with_bulk: bool, wanted: Callable[[], bool]) -> None:
+        """Up to where the queue now ends. Other threads get in after each commit."""
+        newest = 0
+        while True:
+            with self._turn():
+                first = self._backlog.read(BATCH, with_bulk)
+                newest = newest or self._backlog.newest
+                more = self._settle_first(first, settled, newest)
+                more |= with_bulk and self._settle_bulk(settled, newest)
+                if not (more and wanted()):
+                    if with_bulk and self._importers <= {threading.get_ident()}:
+                        self._backlog.forget()
+                    return
+
+    def _any_waits(self, requests: list[str], settled: Settled) -> bool:
+        """Takes some that do not out of the list."""
+        while requests:
+            last = {*requests[-_ASKED:]} - settled.requests - settled.put_off
+            rows = self.database.rows(queries.UNSETTLED, [*last], self.tenant) if last else []
+            if any(not row["refusal"] for row in rows):
+                return True
+            del requests[-_ASKED:]
+        return False
+
+    def _compare_while(self, wanted: Callable[[], bool]) -> None:
+        while True:
+            with self._turn():
+                if not (self._compare() and wanted()):
+                    return
 
     def _rebuild(self) -> bool:
         """Index some memories again that another tokeniser indexed, and say whether any were."""
@@ -153,42 +201,63 @@ class Housekeeper:
             raise failure
 
     def _rules(self) -> Json:
-        return self._log_verifier.describe(self.database)[1].rules
+        """As last seen. `_commit` holds them against the locked log."""
+        if self._known_rules is None:
+            self._known_rules = self._log_verifier.describe(self.database)[1].rules
+        return self._known_rules
 
-    def _queue(self, count: int) -> list[Request]:
-        return [Request(**row) for row in self.database.rows(queries.QUEUE, count, self.tenant)]
+    def _settle_first(self, batch: Batch | None, settled: Settled, newest: int) -> bool:
+        """Say whether more that go before the bulk may be left, up to the `newest`."""
+        if batch is None:
+            return False
+        return not (self._settle(batch, settled) and batch.requests[-1].is_last(newest))
 
-    def _settle(self, requests: list[Request], settled: Settled) -> int:
-        """Returns how many, from the first on, are now settled or put off."""
-        measured: dict[str, Measured] = {}
-        measuring = self._models.measure(requests)
+    def _settle_bulk(self, settled: Settled, newest: int) -> bool:
+        """One commit's worth. Say whether more may be left, up to the `newest`."""
+        part = self._backlog.take_bulk()
+        return bool(part and not self._settle(part, settled)) or self._backlog.has_bulk(newest)
+
+    def _settle(self, batch: Batch, settled: Settled) -> bool:
+        """Say whether all of it is settled. If not, the queue knows what depends on the rest."""
+        requests = batch.requests
+        if requests[0].memory is None:
+            self._known_rules = None
         self._may_be_outdated |= requests[0].kind == "policy"
         self._may_be_uncompared |= any(request.kind != "outcome" for request in requests)
-        for place, request in enumerate(requests):
+        measured: dict[str, Measured] = {}
+        for request in requests:
             try:
-                measured[request.id] = next(measuring)
+                measured[request.id] = next(batch.measuring)
             except Tampered:
                 raise  # the log's fault, and no reason to refuse the request
             except Exception as failure:  # a model may fail in any way
-                # What follows may depend on this one, and the queue knows which.
-                if place:
-                    return self._commit(requests[:place], measured, settled)
-                self._defer(request, failure)
-                return 1
-        return self._commit(requests, measured, settled)
+                if not measured:
+                    self._defer(request, failure, settled)
+                break
+        count = self._commit(requests[: len(measured)], measured, settled) if measured else 0
+        settled.count += count
+        for request in requests:
+            if request.id in settled.requests:
+                self.on_latency(request.waited + monotonic() - batch.read)
+        if count < len(requests):
+            self._backlog.forget()
+        return count == len(requests)
 
     def _commit(
         self, requests: Sequence[Request], measured: dict[str, Measured], settled: Settled
     ) -> int:
         """Settle as long a run as halving finds good, or put off a first request that is bad."""
-        failure = self._attempt(
-            requests, lambda log, waiting: answer(log, waiting, measured), settled
-        )
-        if failure is None:
+
+        def work(log: Sequencer, waiting: list[Request]) -> None:
+            if self._known_rules not in (None, log.tenant.rules):
+                raise NotReady("the tenant's policy has just changed")
+            answer(log, waiting, measured)
+
+        if (failure := self._attempt(requests, work, settled)) is None:
             return len(requests)
         if len(requests) == 1:
-            self._defer(requests[0], failure)
-            return 1
+            self._defer(requests[0], failure, settled)
+            return 0
         return self._commit(requests[: len(requests) // 2], measured, settled)
 
     def _attempt(
@@ -208,7 +277,12 @@ class Housekeeper:
             for entry in log.quarantined:
                 self._webhook.notify(entry, log.stored(str(entry.memory))["content"])
 
-    def _defer(self, request: Request, failure: Exception) -> None:
+    def _defer(self, request: Request, failure: Exception, settled: Settled) -> None:
+        assumed, self._known_rules = self._known_rules, None
+        if assumed is not None and assumed != self._rules():
+            return  # another housekeeper has changed the policy, so it is tried again at once
+        settled.count += 1
+        settled.put_off.add(request.id)
         refusal = failure.reason if isinstance(failure, Tampered) else None
         # Another library's message might quote the text, and any login can read this.
         told = str(failure) if isinstance(failure, Error | NotReady) else type(failure).__name__

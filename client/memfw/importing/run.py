@@ -112,7 +112,7 @@ def _await_backlog(store: Store) -> None:
 def _write(plan: Plan, store: Store, batch: list[tuple[int, Json]]) -> list[str]:
     """The server refuses a batch whole, so halve it until the bad row stands alone."""
     try:
-        memories = store.remember_many(row for _, row in batch)
+        memories = store._submit(queries.IMPORT, validation.writes(row for _, row in batch))
     except (InvalidInput, NotFound) as error:
         if half := len(batch) // 2:
             return _write(plan, store, batch[:half]) + _write(plan, store, batch[half:])
