@@ -50,6 +50,7 @@ bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.namespaces
 
 bench-soak: .venv/bench-ready
+	$(BIN)/python -m bench.service
 	$(BIN)/python -m bench.soak
 	$(BIN)/python -m bench.standby
 

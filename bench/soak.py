@@ -221,7 +221,7 @@ def _soak(
             clients = [threads.submit(load.client, *each) for each in enumerate(shares)]
             watch(a_third_has_passed)
             before = load.next_phase()
-            with _importing(importer, file) as process:
+            with importing(importer, file) as process:
                 watch(a_third_has_passed)
                 if process.poll() not in (None, 0, 1):  # 1 is for rows that were held
                     load.phase.errors.append(f"the import exited with {process.returncode}")
@@ -240,7 +240,7 @@ def _soak(
 
 
 @contextmanager
-def _importing(tenant: Path, file: Path) -> Iterator[subprocess.Popen[bytes]]:
+def importing(tenant: Path, file: Path) -> Iterator[subprocess.Popen[bytes]]:
     """`memfw import`, which is cut off at the end of the block."""
     environment = os.environ | {"MEMFW_CREDENTIALS": str(tenant / "app.json")}
     line = [*_MEMFW, "import", str(file)]

@@ -1,6 +1,7 @@
 """One principal's line to one tenant: file a request, wait for it, read verified answers."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,8 +23,7 @@ from memfw_pl.ledger.tenant import Key, Tenant
 logger = logging.getLogger("memfw")
 
 _PAGE = 500
-# Seconds. A wait begins on the server, but soon leaves it, since there it takes up a connection.
-_ON_SERVER, _LONGEST_PAUSE = 0.05, 0.05
+_ON_SERVER, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.01, 0.05  # seconds of a wait
 
 
 class Client:
@@ -42,6 +42,7 @@ class Client:
         self._log_verifier = LogVerifier(credentials)
         self._housekeeper = housekeeper
         self._timeout = timeout
+        self._spare_connections = threading.Semaphore(database.size // 2)
 
     def get(self, id: Id) -> Memory:
         """One memory, whatever its status."""
@@ -152,6 +153,7 @@ class Client:
 
     def _find(self, ids: Sequence[str], bulk: bool = True) -> dict[str, Memory]:
         found: dict[str, Memory] = {}
+        ids = list(dict.fromkeys(ids))
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
             answer, latest = self._ask(queries.EVIDENCE, page, self.tenant, bulk=bulk)
@@ -167,18 +169,33 @@ class Client:
         for start in range(0, len(ids), _PAGE):
             began = time.monotonic()
             deadline = began + self._timeout
-            patience = 0 if self._housekeeper else min(_ON_SERVER, self._timeout)
-            waiting = self._unsettled(ids[start : start + _PAGE], patience)
+            waiting = self._wait_on_server(ids[start : start + _PAGE])
             while waiting:
                 if self._housekeeper or time.monotonic() > deadline:
                     cause = next(filter(None, waiting.values()), "no housekeeper has answered")
                     logger.warning("the request is kept, and still pending: %s", cause)
                     return False
-                time.sleep(min((time.monotonic() - began) / 10, _LONGEST_PAUSE))
+                self._pause(list(waiting)[-1], began, min(deadline, time.monotonic() + 1))
                 before, waiting = waiting, self._unsettled(list(waiting))
                 if len(waiting) < len(before):
                     deadline = time.monotonic() + self._timeout
         return True
+
+    def _wait_on_server(self, requests: list[str]) -> dict[str, str | None]:
+        """Only briefly, and on only some of the connections, so that reads still get one."""
+        if self._housekeeper or not self._spare_connections.acquire(blocking=False):
+            return self._unsettled(requests)
+        try:
+            return self._unsettled(requests, min(_ON_SERVER, self._timeout))
+        finally:
+            self._spare_connections.release()
+
+    def _pause(self, request: str, began: float, until: float) -> None:
+        """Asking about a whole page each time would take from the housekeeper's processor."""
+        while True:
+            time.sleep(min(_SHORTEST_PAUSE + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
+            if time.monotonic() > until or not self._unsettled([request]):
+                return
 
     def _unsettled(self, requests: list[str], patience: float = 0) -> dict[str, str | None]:
         """Why each request that still waits last failed, if it has."""
@@ -188,7 +205,8 @@ class Client:
                 raise InvalidInput(row["failure"])
             if row["refusal"]:
                 raise Tampered(row["failure"], row["refusal"])
-        return {row["id"]: row["failure"] for row in rows}
+        failures = {row["id"]: row["failure"] for row in rows}
+        return {request: failures[request] for request in requests if request in failures}
 
     def _sign_log(self) -> None:
         # A log that does not verify stays unsigned, and whoever asked is about to find out why.
