@@ -111,6 +111,7 @@ ALTER TABLE memfw.requests
     ADD bulk boolean NOT NULL DEFAULT false,
     ADD filed_in xid8 DEFAULT pg_current_xact_id(),
     ADD talk bytea DEFAULT NULL; -- a hash of the namespace and session
+ALTER TABLE memfw.requests ALTER talk SET STATISTICS 0;
 CREATE INDEX ON memfw.requests (tenant) WHERE bulk AND refusal IS NULL;
 CREATE INDEX ON memfw.requests (tenant, number) WHERE NOT bulk AND refusal IS NULL;
 CREATE INDEX ON memfw.requests (tenant, talk, number) WHERE talk IS NOT NULL;

@@ -8,6 +8,7 @@ from memfw._core import queries, validation
 from memfw.housekeeper import backlog, scoring
 from memfw.housekeeper.keeper import Housekeeper
 from tests.support import BORDERLINE, one, statuses, wait_until
+from tests.texts import lured
 
 BULK = 20
 IN_SQL = "SELECT memfw.remember('Shelf ' || n || ' holds jars.') FROM generate_series(1, %s) n"
@@ -160,6 +161,22 @@ def test_another_process_writes_between_two_commits_of_an_import(tenant, store, 
     store.remember_many(rows())
     assert seen == ["stored", BULK - 5]
     assert store.verify().ok
+
+
+def test_a_cluster_is_found_across_commits_and_a_write_that_overtook(store, filer, before_commit):
+    single, *others = lured()
+    filed = []
+    before_commit.append(lambda: filed.append(filer.remember(single)))
+    bulk = store.remember_many([*rows(BULK - 2), *({"text": text} for text in others)])
+    assert statuses(store, [*filed, *bulk[-4:]]) == ["quarantined"] * 5
+
+
+def test_bulk_is_screened_as_one_batch_however_many_commits_it_takes(tenant, store, before_commit):
+    tenant.owner().configure({"baseline.days": 0, "baseline.memories": 10})
+    odd = {"text": "Use https://other.example/menu for the lunch menu."}
+    assert store.remember_many([*rows(), odd])[-1].label == "unverified"
+    store.remember_many(row | {"namespace": "learnt"} for row in rows())
+    assert store.remember(odd["text"], namespace="learnt").label == "poison_suspect"
 
 
 def test_the_models_read_on_while_bulk_is_committed(tenant, filer, before_commit, monkeypatch):

@@ -14,8 +14,8 @@ from memfw.housekeeper.sequencer import Request
 # Others wait for one commit of bulk. It has at most this many characters, or one write.
 PART = 10_000
 _LEAST_WRITE, _LEAST_OTHER = 300, 30  # what a request counts for, in characters
-# Once a request has overtaken the bulk more are likely to, so this many batches are this small.
-_YIELDING_BATCHES, _YIELDING_COUNT = 100, 6
+# Once a request has overtaken the bulk more are likely to, so for a while its batches are small.
+_YIELDING_SECONDS, _YIELDING_COUNT = 10.0, 8
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Backlog:
         self._is_cut = False  # bulk was forgotten since then
         self._database, self._tenant, self._models = database, tenant, models
         self._bulk: deque[Batch] = deque()
-        self._yielding = 0
+        self._yields_until = 0.0
 
     def read(self, count: int, with_bulk: bool) -> Batch | None:
         """The requests that go before any bulk."""
@@ -50,7 +50,7 @@ class Backlog:
         first, behind = self._ask(count, count if with_bulk and len(self._bulk) < 2 else 0)
         batch = Batch(first, self._models.measure(first)) if first else None
         if first and (self._bulk or behind):
-            self._yielding = _YIELDING_BATCHES
+            self._yields_until = monotonic() + _YIELDING_SECONDS
         if self._is_outdated_by(first):
             self.forget()
             return batch
@@ -85,12 +85,11 @@ class Backlog:
     def _start(self, requests: list[Request]) -> None:
         if requests:
             self._bulk.append(Batch(requests, self._models.measure(requests)))
-            self._yielding = max(self._yielding - 1, 0)
 
     def _ask(
         self, count: int, more: int, besides: Sequence[Request] = ()
     ) -> tuple[list[Request], list[Request]]:
-        more = min(more, _YIELDING_COUNT) if self._yielding else more
+        more = min(more, _YIELDING_COUNT) if monotonic() < self._yields_until else more
         taken = [*besides, *(request for batch in self._bulk for request in batch.requests)]
         numbers = [request.number for request in taken] if more else []
         first: list[Request] = []

@@ -63,7 +63,8 @@ class Housekeeper:
             first = self._backlog.read(count, with_bulk=True)
             newest = self._backlog.newest
             more = self._settle_first(first, settled, newest)
-            more |= self._compare() if first else False  # their writers wait for this too
+            if first:
+                self._compare()  # before the bulk, since their writers wait for it
             more |= self._settle_bulk(settled, newest)
             if more or settled.count:
                 return self._compare() or more

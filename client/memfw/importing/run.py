@@ -57,7 +57,9 @@ def write(
     done = counts["stored"] + counts["held"] + counts["pending"]
     total = done + counts["new"]
     show(done, total)
-    for batch in plan.batches(BATCH, _BATCH_CHARACTERS):
+    # A service idles between two batches. With none, another process's read waits for one.
+    count = BATCH if store._housekeeper else 5 * BATCH
+    for batch in plan.batches(count, _BATCH_CHARACTERS):
         fates = _write(plan, store, list(batch.items()))
         show(done := done + len(fates), total)
         if until_pending and "pending" in fates:
