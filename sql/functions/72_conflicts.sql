@@ -44,12 +44,17 @@ DECLARE
         SELECT p.trusted FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = id
         UNION ALL
         SELECT p.memory FROM memfw.conflicts p WHERE p.tenant = name AND p.trusted = id);
+    -- In a store that release 0.1.0 began, a derived memory's content may claim more trust than it inherited.
+    may_differ boolean := levels[1] = (@trust_levels@)[1] AND (
+        SELECT CASE WHEN e.body IS JSON THEN e.body::jsonb @> '{"v": 1}' END FROM memfw.entries e WHERE e.tenant = name AND e.index = 0);
     others uuid[] := ARRAY(
         SELECT c.memory FROM (
-            SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space AND c.trust = ANY (levels)
+            -- The arguments take the collation of `space`, and the index has trust in another.
+            SELECT c.memory FROM memfw.contents c
+            WHERE c.tenant = name AND c.namespace = space AND c.trust = ANY (levels COLLATE "default")
             UNION ALL
             SELECT c.memory FROM memfw.contents c
-            WHERE c.tenant = name AND c.namespace = space AND c.derived_from <> '{}' AND c.trust <> ALL (levels)) c
+            WHERE may_differ AND c.tenant = name AND c.namespace = space AND c.derived_from <> '{}' AND c.trust <> ALL (levels)) c
         WHERE (SELECT m.trust = ANY (levels) FROM memfw._recallable m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
         LIMIT exactly);
 BEGIN
