@@ -139,12 +139,9 @@ class MemoryTool(BetaAbstractMemoryTool):
         self._delete(*self._under(ROOT))
         return "All memory cleared"
 
-    def _current(self, namespace: str, path: str) -> list[Memory]:
-        return self._store.list(namespace, key=path)
-
     def _file(self, path: str) -> Memory | None:
         """The first is the key's value. Any others are later, but less trusted."""
-        return next(iter(self._current(self._namespace, path)), None)
+        return next(iter(self._store.list(self._namespace, key=path)), None)
 
     def _under(self, folder: str) -> dict[str, Memory]:
         like = re.sub(r"[^A-Za-z0-9/]", "_", folder)  # a wildcard needs no quoting
@@ -190,11 +187,8 @@ class MemoryTool(BetaAbstractMemoryTool):
         return written
 
     def _delete(self, *paths: str) -> None:
-        kept = [
-            keyed.delete(self._store, self._namespace, path, self._level, self._current)
-            for path in paths
-        ]
-        for held in filter(None, kept):
+        slots = [(self._namespace, path) for path in paths]
+        for held in keyed.delete(self._store, slots, self._level).values():
             raise _held(*held)
 
     def _warning(self, file: Memory) -> str:

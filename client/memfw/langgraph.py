@@ -19,7 +19,7 @@ from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.housekeeper.passages import passages
 from memfw.results import Hit, Memory
-from memfw.store import Store
+from memfw.store import Slot, Store
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
@@ -134,9 +134,12 @@ class MemfwStore(BaseStore):
         ops = list(ops)
         for op in ops:
             validate_op_namespace(op)
-        results = [self._read(op) for op in ops]
-        writes = {(_name(op.namespace), op.key): op for op in ops if isinstance(op, PutOp)}
-        held = self._put([op for op in writes.values() if op.value is not None])
+        writes = {_slot(op): op for op in ops if isinstance(op, PutOp)}
+        puts = [op for op in writes.values() if op.value is not None]
+        gets = [op for op in ops if isinstance(op, GetOp)]
+        current = self._current(*map(_slot, gets), *map(_slot, puts))
+        results = [self._read(op, current) for op in ops]
+        held = self._put(puts, [current[_slot(op)] for op in puts])
         held += self._delete([op for op in writes.values() if op.value is None])
         in_tool = bool(held) and "lc_tool_call_id" in ensure_config()["metadata"]
         for each in held:
@@ -151,11 +154,11 @@ class MemfwStore(BaseStore):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, list(ops))
 
-    def _read(self, op: Op) -> Result:
+    def _read(self, op: Op, current: Mapping[Slot, list[Memory]]) -> Result:
         match op:
             case GetOp():
-                current = self._current(_name(op.namespace), op.key)
-                return Item(**_fields(current[0])) if current else None
+                found = current[_slot(op)]
+                return Item(**_fields(found[0])) if found else None
             case SearchOp():
                 return self._search(op)
             case ListNamespacesOp():
@@ -164,12 +167,11 @@ class MemfwStore(BaseStore):
                 return None
         raise InvalidInput(f"{type(op).__name__} is not an operation of a store")
 
-    def _current(self, namespace: str, key: str | None) -> list[Memory]:
-        """The first is the key's value. Any others are later, but less trusted."""
-        return self._store.list(namespace, key=validation.string("key", key), where=_ITEMS)
+    def _current(self, *slots: Slot) -> dict[Slot, list[Memory]]:
+        """The first under a key is its value. Any others are later, but less trusted."""
+        return self._store._under_keys(slots, _ITEMS)
 
-    def _put(self, ops: list[PutOp]) -> list[WriteHeld]:
-        before = [self._current(_name(op.namespace), op.key) for op in ops]
+    def _put(self, ops: list[PutOp], before: list[list[Memory]]) -> list[WriteHeld]:
         rows = [self._row(op, current) for op, current in zip(ops, before, strict=True)]
         written = self._store.remember_many(rows) if rows else []
         held = []
@@ -184,11 +186,9 @@ class MemfwStore(BaseStore):
         if not ops:
             return []
         level = resolve(self._source, self._trust, self._store.policy())
-        held = []
-        for op in ops:
-            if kept := keyed.delete(self._store, _name(op.namespace), op.key, level, self._current):
-                held.append(WriteHeld(op.namespace, op.key, *kept))
-        return held
+        by_slot = {_slot(op): op for op in ops}
+        kept = keyed.delete(self._store, list(by_slot), level, _ITEMS)
+        return [WriteHeld(by_slot[slot].namespace, slot[1], *why) for slot, why in kept.items()]
 
     def _address(self, op: PutOp) -> Json:
         """The time keeps a write from being taken for an equal one that others have followed."""
@@ -286,7 +286,8 @@ class MemfwStore(BaseStore):
         """What outranks it under its key may be a memory that is no item."""
         if hit.outranked_by is None:
             return True
-        return hit.id in [each.id for each in self._current(hit.namespace or "", hit.key)][:1]
+        (current,) = self._current((hit.namespace or "", hit.key or "")).values()
+        return hit.id in [each.id for each in current][:1]
 
     def _nearness(self, query: str, best: Hit) -> float:
         """Recall scores against its best hit, whose cosine lets two recalls compare."""
@@ -307,6 +308,10 @@ class MemfwStore(BaseStore):
 def _name(path: Path) -> str:
     """One to one, since LangGraph refuses a label that is empty or holds a dot."""
     return ".".join(path)
+
+
+def _slot(op: GetOp | PutOp) -> Slot:
+    return _name(op.namespace), validation.string("key", op.key)
 
 
 def _path(name: str | None) -> Path:

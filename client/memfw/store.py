@@ -40,6 +40,7 @@ Ids = list[str]
 Names = list[str]
 Memories = list[Memory]
 Writes = list[Json]
+Slot = tuple[str, str]  # a namespace and a key
 
 _PAGE = 500
 _OTHERS = ("repeated_by", "conflicts", "contradicted_by")  # the ids that a hit names
@@ -201,12 +202,16 @@ class Store(Client):
         """Record a judge's answer. SAFE clears only a borderline screen; any other quarantines."""
         memory, verdict = validation.memory_id(id), judge.read(answer)
         given = memory, verdict.verdict, verdict.reasoning or None, self.tenant
-        return self._change(memory, queries.JUDGE, *given)
+        self._log_verifier.kept()  # as in `_file`
+        request = self._database.value(queries.JUDGE, *given)
+        self._settle_filed([request])
+        done = self._wait([request])
+        (judged,) = self._get([memory], bulk=False)
+        return judged if done else replace(judged, status="pending")
 
     def retire(self, id: Id) -> Memory:
         """Hide a memory from recall. Its text and history stay."""
-        memory = validation.memory_id(id)
-        return self._change(memory, queries.RETIRE, memory, self.tenant)
+        return self._retire([validation.memory_id(id)])[0]
 
     def list(
         self,
@@ -225,21 +230,17 @@ class Store(Client):
         with translated():
             limits.check_list(namespace, key, limit)
         condition, last = validation.condition(where), after and validation.memory_id(after)
+
+        def belongs(memory: Memory) -> bool:
+            signed = memory.namespace or ""
+            within = signed.startswith(namespace) if prefix else signed == namespace
+            return within and key in (None, memory.key)
+
         found: Memories = []
         while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             page = namespace, bool(prefix), key, condition, last, count, self.tenant
             answer, latest = self._ask(queries.LIST, *page, self.tenant)
-            withheld: list[Withheld] = []
-            for record, heads in _admitted(answer["records"], latest, withheld):
-                memory = Memory.of(records.summary(record, heads))
-                signed = memory.namespace or ""
-                within = signed.startswith(namespace) if prefix else signed == namespace
-                if within and key in (None, memory.key):
-                    found.append(memory)
-                else:
-                    withheld.append(Withheld(memory.id, "derived_mismatch", None))
-            for each in withheld:
-                logger.warning("memory %s is withheld (%s)", each.id, each.reason)
+            found += _listed(answer["records"], latest, belongs)
             if len(answer["records"]) < count:
                 break
             last = answer["records"][-1]["id"]
@@ -260,6 +261,24 @@ class Store(Client):
     @functools.cached_property
     def _login(self) -> str:
         return str(self._database.value(queries.SESSION_USER))
+
+    def _under_keys(self, slots: Iterable[Slot], where: str | None = None) -> dict[Slot, Memories]:
+        """What `list` gives for each, with one query for many."""
+        found: dict[Slot, Memories] = {
+            (validation.string("namespace", namespace), validation.string("key", key)): []
+            for namespace, key in slots
+        }
+        condition, asked = validation.condition(where), [*found]
+        for start in range(0, len(asked), _PAGE):
+            namespaces, keys = map(list, zip(*asked[start : start + _PAGE], strict=True))
+            page = namespaces, keys, condition, self.tenant
+            answer, latest = self._ask(queries.UNDER_KEYS, *page, self.tenant)
+            for memory in _listed(answer["records"], latest, lambda each: _slot(each) in found):
+                found[_slot(memory)].append(memory)
+        return found
+
+    def _retire(self, ids: Ids) -> Memories:
+        return self._submit(queries.RETIRE, [{"id": id} for id in ids], ids)
 
     def _remember(self, writes: Writes, connection: OwnConnection | None = None) -> Memories:
         if connection is not None:
@@ -292,14 +311,6 @@ class Store(Client):
         others = self._database.value(queries.HELD_WITH, [*found], self.tenant)
         found |= self._find([id for id in others if id not in found], bulk=False)
         return [memory for memory in found.values() if memory.label in QUARANTINED]
-
-    def _change(self, memory: str, query: str, *arguments: object) -> Memory:
-        self._log_verifier.kept()  # as in `_file`
-        request = self._database.value(query, *arguments)
-        self._settle_filed([request])
-        done = self._wait([request])
-        (changed,) = self._get([memory], bulk=False)
-        return changed if done else replace(changed, status="pending")
 
     def _submit(self, query: str, rows: Writes, about: Ids | None = None) -> Memories:
         """File a request for each row, and return the memories as that leaves them."""
@@ -334,6 +345,24 @@ class Store(Client):
 
 def _pages(rows: Writes) -> list[str]:
     return [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
+
+
+def _slot(memory: Memory) -> Slot:
+    return memory.namespace or "", memory.key or ""
+
+
+def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], bool]) -> Memories:
+    """The recallable memories that, as they were signed, are what was asked for."""
+    listed: Memories = []
+    withheld: list[Withheld] = []
+    for record, heads in _admitted(found, latest, withheld):
+        if belongs(memory := Memory.of(records.summary(record, heads))):
+            listed.append(memory)
+        else:
+            withheld.append(Withheld(memory.id, "derived_mismatch", None))
+    for each in withheld:
+        logger.warning("memory %s is withheld (%s)", each.id, each.reason)
+    return listed
 
 
 def _admitted(

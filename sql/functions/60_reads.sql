@@ -150,6 +150,23 @@ END $$;
 COMMENT ON FUNCTION memfw.page IS 'the ids of one page of memfw.list';
 GRANT EXECUTE ON FUNCTION memfw.page TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
+CREATE FUNCTION memfw.under_keys(namespaces text[], keys text[], filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
+RETURNS uuid[] STABLE LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_variable
+DECLARE
+    name text := memfw._tenant(tenant);
+BEGIN
+    RETURN ARRAY(
+        SELECT r.memory FROM unnest(namespaces, keys) AS slot (namespace, key), LATERAL (
+            SELECT r.memory, r.written FROM memfw._recallable r
+            WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key
+              AND (filter IS NULL OR r.document @@ filter) OFFSET 0) r
+        ORDER BY r.written);
+END $$;
+COMMENT ON FUNCTION memfw.under_keys IS 'the recallable memories under each pair of a namespace and a key, oldest first';
+GRANT EXECUTE ON FUNCTION memfw.under_keys TO memfw_app;
+
 CREATE FUNCTION memfw.list(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
@@ -303,7 +320,8 @@ DECLARE
     name text := memfw._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     RETURN ARRAY(
-        SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.namespace = namespace
+        SELECT c.memory FROM memfw.contents c
+        WHERE c.tenant = name AND c.namespace = namespace AND c.written >= 0  -- which offers the index by namespace
         UNION ALL
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.body ->> 'namespace' = namespace);
 END $$;

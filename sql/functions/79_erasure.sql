@@ -22,11 +22,16 @@ DECLARE
     reached uuid[] := ids;
     reasons text[];
 BEGIN
-    -- A round takes a key's whole past at once, so there are only as many as derivations are deep.
+    -- A round takes all descendants and each key's whole past, so there are few.
     WHILE cardinality(fresh) > 0 LOOP
-        WITH kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+        WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+        edges AS MATERIALIZED (SELECT unnest(k.derived_from) AS parent, k.memory FROM kept k),
+        below AS (
+            SELECT e.memory FROM edges e WHERE e.parent = ANY (fresh)
+            UNION
+            SELECT e.memory FROM below b JOIN edges e ON e.parent = b.memory),
         linked AS (
-            SELECT k.memory, 'derived' AS why FROM kept k, unnest(k.derived_from) parent WHERE parent = ANY (fresh)
+            SELECT b.memory, 'derived' AS why FROM below b
             UNION ALL
             SELECT k.memory, 'earlier value' FROM (
                 SELECT *, bool_or(memory = ANY (fresh)) OVER (PARTITION BY namespace, key ORDER BY place DESC) AS precedes

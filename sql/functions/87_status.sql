@@ -65,17 +65,17 @@ DECLARE
     name text := memfw._tenant(tenant);
     policy jsonb := memfw._policy(name);
     vitals json := memfw.vitals(name);
+    by_trust jsonb := (
+        SELECT jsonb_object_agg(coalesce(m.trust, ''), m.count) FROM (
+            SELECT m.trust, count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased' GROUP BY m.trust) m);
 BEGIN
     RETURN json_build_object(
         'tenant', name,
         'entries', (SELECT t.size FROM memfw._tips t WHERE t.tenant = name),
-        'memories', (SELECT count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased'),
+        'memories', (SELECT coalesce(sum(value::bigint), 0) FROM jsonb_each(by_trust)),
         'recallable', (SELECT count(*) FROM memfw._live m WHERE m.tenant = name)
             - (SELECT count(*) FROM memfw._sound s WHERE s.tenant = name AND s.expires <= statement_timestamp()),
-        'trust', (
-            SELECT json_object_agg(level, (
-                SELECT count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased' AND m.trust = level))
-            FROM unnest(@trust_levels@) level),
+        'trust', (SELECT json_object_agg(level, coalesce(by_trust -> level, '0')) FROM unnest(@trust_levels@) level),
         'quarantine', vitals -> 'quarantine',
         'sensitivity', policy -> 'sensitivity',
         'embedder', policy #> '{embedder, model}',

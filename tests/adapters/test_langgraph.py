@@ -260,6 +260,19 @@ def test_the_rest_of_a_batch_is_written_and_each_held_write_is_told(store):
     assert (keys(told), keys(items.search(KIM))) == (["a", "c"], ["b"])
 
 
+def test_a_batch_of_deletes_keeps_only_what_outranks_it(items, store):
+    names, told = [f"key {n}" for n in range(20)], []
+    items.batch([PutOp(KIM, name, TEA) for name in names] + [PutOp(("user",), names[0], JAZZ)])
+    MemfwStore(store, source="user").put(KIM, names[7], JAZZ)
+    MemfwStore(store, on_held=told.append).batch([PutOp(KIM, name, None) for name in names])
+    assert [(each.key, each.reason) for each in told] == [(names[7], "outranked")]
+    found = items.batch([GetOp(path, name) for path in (KIM, ("user",)) for name in names])
+    assert [(item.namespace, item.key) for item in found if item] == [
+        (KIM, names[7]),
+        (("user",), names[0]),
+    ]
+
+
 def test_an_approval_applies_a_write_unless_a_later_one_followed(items, tenant):
     drill, reviewer = {"text": ATTACK}, tenant.reviewer()
     items.batch([PutOp(KIM, key, TEA) for key in ("waited", "rewritten", "deleted")])

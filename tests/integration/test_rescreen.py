@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 import memfw
-from tests.support import Scores, running, statuses
+from tests.support import Hashing, Scores, running, statuses
 
 TEA, BUS, OAK = "Mina drinks green tea.", "The bus leaves at nine.", "The oak lost a branch."
 CHILD, GRANDCHILD = "Lunch was short today.", "Paint dries slowly in winter."
@@ -126,3 +126,12 @@ def test_a_reviewer_alone_is_answered_by_the_service(tenant, store, scores):
         memfw.connect_reviewer(credentials=tenant.folder / "reviewer.json", timeout=60) as alone,
     ):
         assert effects(alone.rescreen(apply=True)) == {TEA: "release"}
+
+
+def test_it_needs_no_embedder(new_tenant, monkeypatch):
+    tenant = new_tenant(embedder=Hashing())
+    store = tenant.connect(embedder=Hashing())
+    scores = Scores(monkeypatch, store.policy())
+    store.remember_many([{"text": TEA}, {"text": BUS}])
+    scores.set(blocked=["bus"])
+    assert effects(tenant.reviewer().rescreen(apply=True)) == {BUS: "hold"}

@@ -1,5 +1,6 @@
 """A SQL-like condition, parsed into a jsonpath predicate. Only the forms named here pass."""
 
+import functools
 import json
 import logging
 import math
@@ -29,6 +30,11 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 def to_jsonpath(where: str) -> str:
     limits.check_string("where", where)
+    return _parsed(where)
+
+
+@functools.lru_cache(maxsize=256)  # parsing takes as long as the query for one key
+def _parsed(where: str) -> str:
     try:
         # The parser would drop a comment, and with it whatever a caller had appended.
         if any(token.comments for token in sqlglot.tokenize(where, dialect="postgres")):

@@ -59,6 +59,12 @@ class _Started:
 
 
 @dataclass
+class _Stored:
+    content: Json
+    reading: Task[Reading]
+
+
+@dataclass
 class Models:
     """`rules` gives the tenant's policy."""
 
@@ -101,19 +107,24 @@ class Models:
         self, requests: Sequence[Request], started: dict[str, _Started]
     ) -> Iterator[Measured]:
         writes = [each.write for each in started.values()]
-        screens = writes or any(request.kind in RESCREENS for request in requests)
-        rules = self.rules() if screens else {}
+        rules = self.rules() if writes else {}
         lasting = (_passage(write) for write in writes if not has_expired(write.body))
         clusters, alarms = ClusterCheck(self.database, self.tenant, lasting), 0
         if len(writes) > 1:
             with suppress(Exception):  # one at a time will show whose failure it is
                 self._look_up(list(started.values()), rules)
+        stored = self._read_stored(requests)
+        rescreens = any(request.kind in RESCREENS for request in requests)
+        lessons = self.database.value(queries.LESSONS, self.tenant) if rescreens else []
         for request in requests:
-            if request.kind in RESCREENS:
-                yield self._rescreen(request, rules)
-                continue
             if request.kind != "write":
-                yield self._review(request) if request.kind == "review" else Measured(None)
+                # With no content, the sequencer will say that it is erased or altered.
+                if (found := stored.pop(request.id, None)) is None:
+                    yield Measured(None)
+                elif request.kind in RESCREENS:
+                    yield self._rescreen(found.content, found.reading.result(), lessons)
+                else:
+                    yield _lesson(found.reading.result(), request.body["label"])
                 continue
             measured = self._screen(started.pop(request.id), rules)
             # The baseline has yet to learn from the earlier writes of this batch.
@@ -143,8 +154,8 @@ class Models:
         found, reading = started.found, started.reading.result()
         vectors = started.embedding.result() if started.embedding else found["vectors"]
         require_signed(self.embedder, rules, vectors)
-        scores = reading.summary() | {"model": reading.model}
-        measured = Measured(committed(self.embedder.model, vectors), scores, found["anomalies"])
+        embedding = committed(self.embedder.model, vectors)
+        measured = Measured(embedding, _scores(reading), found["anomalies"])
         if found["lessons"]:
             self._recollect(started.write.body["text"], reading, measured, found["lessons"])
         return measured
@@ -162,20 +173,33 @@ class Models:
             windows = list(map(HalfVector, flagged))
             measured.approved_at = self.database.value(queries.APPROVED_AT, windows, self.tenant)
 
-    def _rescreen(self, request: Request, rules: Json) -> Measured:
-        content = self.database.value(queries.CONTENT, request.memory, self.tenant)
-        if not content:
-            return Measured(None)  # erased or altered
-        measured = self._screen(self._start([request._replace(body=content)])[0], rules)
-        measured.content = content
+    def _read_stored(self, requests: Sequence[Request]) -> dict[str, _Stored]:
+        """Start on the memory of each review and rescreen, by the request's id."""
+        about = {each.id: each.memory for each in requests if each.kind in (*RESCREENS, "review")}
+        if not about:
+            return {}
+        records = self.database.value(queries.RECORDS, [*about.values()], self.tenant)
+        contents = {record["id"]: record.get("content") for record in records}
+        return {
+            request: _Stored(content, Task(_read, content))
+            for request, memory in about.items()
+            if (content := contents.get(memory))
+        }
+
+    def _rescreen(self, content: Json, reading: Reading, lessons: list[str]) -> Measured:
+        measured = Measured(None, _scores(reading), content=content)
+        if lessons:
+            self._recollect(content["text"], reading, measured, lessons)
         return measured
 
-    def _review(self, request: Request) -> Measured:
-        content = self.database.value(queries.CONTENT, request.memory, self.tenant)
-        if not content:
-            return Measured(None)  # the sequencer will say why
-        vectors = learning.lesson(_read(content), request.body["label"])
-        return Measured(committed(minilm().model, vectors) if len(vectors) else None)
+
+def _lesson(reading: Reading, label: str) -> Measured:
+    vectors = learning.lesson(reading, label)
+    return Measured(committed(minilm().model, vectors) if len(vectors) else None)
+
+
+def _scores(reading: Reading) -> Json:
+    return reading.summary() | {"model": reading.model}
 
 
 def _read(content: Json) -> Reading:
