@@ -59,7 +59,7 @@ def test_a_write_that_cannot_settle_is_erased_too(tenant, monkeypatch):
     monkeypatch.setattr("memfw.models.embedders.OnnxEmbedder.embed", lambda *_: 1 / 0)
     assert tenant.connect().remember("Kim has asthma.", namespace="kim").status == "pending"
     assert tenant.owner().erase_namespace("kim") == 1
-    assert tables_with_rows(tenant) == LEDGER - {"memories"}
+    assert tables_with_rows(tenant) == LEDGER - {"map_nodes"} - {"memories"}
 
 
 def test_a_dropped_order_is_not_taken_for_done(tenant, store, monkeypatch):

@@ -57,7 +57,10 @@ def test_replacing_a_function_keeps_its_security_and_search_path(admin_dsn, tena
     with psycopg.connect(admin_dsn) as admin, admin.transaction(force_rollback=True):
         before = admin.execute(ATTRIBUTES).fetchall()
         definitions = re.findall(r"^CREATE (FUNCTION .*?\$\$;)$", script, re.M | re.S)
-        assert len(definitions) == len(before)
+        graphs = [
+            name for name, *_ in before if name.startswith("_search_graph_")
+        ]  # made in a loop
+        assert len(definitions) + len(graphs) == len(before)
         for definition in definitions:
             admin.execute(f"CREATE OR REPLACE {definition}")
         assert admin.execute(ATTRIBUTES).fetchall() == before
