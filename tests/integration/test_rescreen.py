@@ -31,7 +31,7 @@ def previewed_and_applied(reviewer, **only):
 
 
 def test_it_holds_marks_and_releases_with_descendants(tenant, store, scores, monkeypatch):
-    monkeypatch.setattr("memfw.reviewer._BATCH", 2)
+    monkeypatch.setattr("memfw.reviewer.reader._BATCH", 2)
     scores.set(blocked=["tea"], borderline=["river"])
     tea, bus, oak, river, same = (
         store.remember(text) for text in (TEA, BUS, OAK, "The river is low.", "Sam is tall.")

@@ -95,7 +95,10 @@ WRITTEN_AFTER = "SELECT id::text, written FROM memfw.written_after(%s, %s, %s, %
 RESCREEN = "SELECT id::text, memfw.rescreen(id, %s, %s)::text FROM unnest(%s::uuid[]) id"
 TAKE_PREVIEWS = "SELECT request::text, screen FROM memfw.take_previews(%s::uuid[], %s)"
 BASELINE = "SELECT memfw.baseline(%s, %s)"
-IDS_WITH_PREFIX = "SELECT * FROM memfw.ids_with_prefix(%s, %s) id"
+IDS_WITH_PREFIXES = """
+    SELECT ARRAY(SELECT memfw.ids_with_prefix(prefix, %s)) AS ids
+    FROM unnest(%s::text[]) WITH ORDINALITY AS asked (prefix, place) ORDER BY place
+"""
 
 # The owner
 

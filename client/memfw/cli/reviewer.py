@@ -131,8 +131,7 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
                 fresh = [id for id in members or [memory] if id not in due]
                 due |= dict.fromkeys(fresh)
                 lines += [] if as_json else [f"✓ {done}: {id[:8]}" for id in fresh]
-            below = (each for id in due for each in reviewer.lineage(id).descendants)
-            with watching(reviewer, (id for id in below if str(id) not in due)) as moved:
+            with watching(reviewer, reviewer.descendants([*due])) as moved:
                 note = ": ".join(filter(None, (user, reason))) or None
                 decided = reviewer.label_many([*due], label, note)
         for line in lines:

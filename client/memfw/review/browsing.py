@@ -1,9 +1,8 @@
 """The pages over every memory and source, flagged or not, and distrust."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from itertools import islice
 from typing import Any
-from uuid import UUID
 
 from flask import redirect, render_template, request, url_for
 from werkzeug import Response
@@ -12,7 +11,7 @@ from memfw._core import validation
 from memfw.errors import InvalidInput
 from memfw.review import asked
 from memfw.review.notices import Notice, Notices
-from memfw.reviewer import Case, Reviewer
+from memfw.reviewer import Reviewer
 from memfw_pl.ledger.trust import source_name
 
 PAGE = 50
@@ -29,7 +28,8 @@ class Browsing:
         source, namespace = asked.string("source"), asked.string("namespace")
         ids = self.reviewer.search(filters.get("words"), source, namespace, limit=None)
         if as_of:
-            ids = self._recallable(ids, as_of)
+            then = self.reviewer.recallable(ids, as_of)  # which reads no further than it is asked
+            ids = [memory.id for memory in islice(then, page * PAGE + 1)]
         return render_template(
             "memories.html",
             cases=self.reviewer.examine(ids[(page - 1) * PAGE : page * PAGE]),
@@ -80,12 +80,6 @@ class Browsing:
         with self.notices.watching(notice, reach.written + reach.derived) as key:
             self.reviewer.distrust(source, undo=done == "trusted", prefix=prefix)
         return redirect(url_for("source", notice=key, **filters), 303)
-
-    def _recallable(self, ids: list[UUID], time: datetime) -> list[UUID]:
-        cases = (case for case in self.reviewer.examine(ids) if isinstance(case, Case))
-        namespaces = {case.namespace or "" for case in cases}
-        then = {memory.id for each in namespaces for memory in self.reviewer.list(each, as_of=time)}
-        return [id for id in ids if id in then]
 
 
 def distrusts(reviewer: Reviewer) -> list[tuple[str, bool]]:

@@ -111,8 +111,7 @@ class Views:
         note = validation.string("note", request.form.get("reason", "").strip()) or None
         seen = request.form.get("seen", type=int)
         ids = list(dict.fromkeys(map(self.reviewer.resolve, ids)))
-        below = [each for id in ids for each in self.reviewer.lineage(id).descendants]
-        others = (each for each in below if str(each) not in ids)
+        others = self.reviewer.descendants(ids)
         try:
             with self.notices.watching(Notice(done, ids), others) as key:
                 self.reviewer.label_many(ids, _LABELS[done], note, seen)
