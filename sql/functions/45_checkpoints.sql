@@ -20,12 +20,12 @@ END $$;
 
 -- The last entry of each chain that moved between two sizes. An entry's nodes start with its own hash.
 CREATE FUNCTION memfw._moved(name text, start bigint, size bigint)
-RETURNS TABLE (memory uuid, chain text, hash text) STABLE LANGUAGE plpgsql
+RETURNS TABLE (memory uuid, chain text, hash bytea, signature bytea) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT DISTINCT ON (1, 2) e.memory, e.chain, e.hash FROM (
-        SELECT e.memory, e.chain, e.index, encode(substr(e.nodes, 1, 32), 'hex') AS hash FROM memfw.entries e
+    SELECT DISTINCT ON (1, 2) e.memory, e.chain, e.hash, e.signature FROM (
+        SELECT e.memory, e.chain, e.index, substr(e.nodes, 1, 32) AS hash, e.signature FROM memfw.entries e
         WHERE e.tenant = name AND e.index >= start AND e.index < size OFFSET 0) e
     WHERE e.memory IS NOT NULL ORDER BY 1, 2, e.index DESC;
 END $$;

@@ -162,6 +162,12 @@ def test_the_client_does_not_take_a_replaced_verifier_at_its_word(scene):
         ("full", "memories", "weight = -1", "state_mismatch"),
         ("full", "memories", "trust = 'agent'", "state_mismatch"),
         ("full", "entries", "signature = ''", "bad_signature"),
+        (
+            "full",
+            "entries",
+            "signature = set_byte(signature, 63, get_byte(signature, 63) # 1)",
+            "bad_signature",
+        ),
         ("full", "entries", "body = '{'", "malformed"),
         ("attack", "memories", "label = 'unverified'", "state_mismatch"),
         ("old", "memories", "life = 'current'", "state_mismatch"),

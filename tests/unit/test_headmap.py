@@ -12,7 +12,7 @@ from memfw_pl.ledger.violation import Violation
 
 def root_by_the_spec(heads, prefix=""):
     items = sorted(
-        uuid.UUID(memory).bytes + bytes.fromhex(own["provenance"] + own.get("epistemic", "00" * 32))
+        uuid.UUID(memory).bytes + bytes.fromhex(own["provenance"] + own.get("epistemic", "00" * 40))
         for memory, own in heads.items()
         if uuid.UUID(memory).hex.startswith(prefix)
     )
@@ -27,9 +27,9 @@ def grown(seed, steps, bits):
     chance, heads, root, stored = random.Random(seed), {}, EMPTY, {}
     for size in steps:
         new = [str(uuid.UUID(int=chance.getrandbits(bits))) for _ in range(size)]
-        moved = {memory: {"provenance": chance.randbytes(32).hex()} for memory in new}
+        moved = {memory: {"provenance": chance.randbytes(40).hex()} for memory in new}
         for memory in chance.sample(sorted(heads), len(heads) // 3):
-            moved[memory] = {chance.choice(["provenance", "epistemic"]): chance.randbytes(32).hex()}
+            moved[memory] = {chance.choice(["provenance", "epistemic"]): chance.randbytes(40).hex()}
         root, changed = opened(root, stored.values()).after(moved)
         stored |= changed
         heads |= {memory: heads.get(memory, {}) | own for memory, own in moved.items()}

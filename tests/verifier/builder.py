@@ -313,14 +313,18 @@ class Ledger:
         entries, ids = [json.loads(body) for body in self.bodies], {hit["id"] for hit in hits}
         heads = {
             (entry["chain"], entry["memory"]): sha256(b"\0" + body).hexdigest()
-            for entry, body in zip(entries[:size], self.bodies, strict=False)
+            + sha256(bytes.fromhex(line["signature"])).hexdigest()[:16]
+            for entry, body, line in zip(entries[:size], self.bodies, self.entries, strict=False)
         }
         nodes = map_nodes(
-            UUID(memory).hex + head + heads.get(("epistemic", memory), ZEROS)
+            UUID(memory).hex + head + heads.get(("epistemic", memory), "00" * 40)
             for (chain, memory), head in heads.items()
             if chain == "provenance"
         )
-        stated = {"root": sha256(nodes[""]).hexdigest(), "order": heads["tenant", None]} | stated
+        stated = {
+            "root": sha256(nodes[""]).hexdigest(),
+            "order": heads["tenant", None][:64],
+        } | stated
         checkpoint = self.checkpoint(size, signer)
         text = checkpoint[: checkpoint.index("\n\n") + 1].encode()
         signature = sign(

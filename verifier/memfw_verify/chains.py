@@ -1,10 +1,12 @@
 """The heads of every memory's chains, packed so that a million entries fit in memory."""
 
 import marshal
+from hashlib import sha256
 from operator import itemgetter
 from typing import NamedTuple
 
 from .encoding import Object
+from .shapes import hex64
 
 
 class Head(NamedTuple):
@@ -16,6 +18,14 @@ class Head(NamedTuple):
 
 
 EMPTY = Head(0, None, {})
+MARK_BYTES = 40
+
+
+def mark_of(entry_hash: bytes, signature: str) -> bytes:
+    """A signature that is not hex fails its own check."""
+    return (entry_hash + sha256(bytes.fromhex(signature) if hex64(signature) else b"").digest())[
+        :MARK_BYTES
+    ]
 
 
 class Chains:
@@ -27,18 +37,25 @@ class Chains:
         self._packed: list[bytes | None] = []
 
     def __getitem__(self, memory: str) -> Head:
-        row = self._rows.get(memory)
-        packed = None if row is None or row >= len(self._packed) else self._packed[row]
-        if packed is None:
+        if (packed := self._find(memory)) is None:
             return EMPTY
-        position, previous, values = marshal.loads(packed)
-        return Head(position, previous.hex(), dict(zip(self._fields, values, strict=True)))
+        position, mark, values = marshal.loads(packed)
+        return Head(position, mark[:32].hex(), dict(zip(self._fields, values, strict=True)))
 
-    def advance(self, memory: str, position: int, entry_hash: bytes, state: Object) -> None:
+    def mark(self, memory: str) -> bytes:
+        """What the head map holds of this chain."""
+        packed = self._find(memory)
+        return bytes(marshal.loads(packed)[1] if packed else MARK_BYTES)
+
+    def _find(self, memory: str) -> bytes | None:
+        row = self._rows.get(memory)
+        return None if row is None or row >= len(self._packed) else self._packed[row]
+
+    def advance(self, memory: str, position: int, mark: bytes, state: Object) -> None:
         row = self._rows.setdefault(memory, len(self._rows))
         while len(self._packed) <= row:
             self._packed.append(None)
-        self._packed[row] = marshal.dumps((position + 1, entry_hash, self._values(state)))
+        self._packed[row] = marshal.dumps((position + 1, mark, self._values(state)))
 
 
 class Memories:

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from hashlib import sha256
 
-from .chains import Memories
+from .chains import MARK_BYTES, Memories
 
 BUCKET, BRANCH = b"\x02", b"\x03"
 MAX_BUCKET = 16
-ITEM_BYTES = 80
+ITEM_BYTES = 16 + 2 * MARK_BYTES
 NO_ENTRY = "00" * 32
 
 # Where an id has its digits, between the hyphens.
@@ -16,8 +16,8 @@ PLACES = [place for place in range(36) if place not in (8, 13, 18, 23)]
 
 def map_root(memories: Memories) -> bytes:
     def item(memory: str) -> bytes:
-        heads = memories.provenance[memory].previous, memories.epistemic[memory].previous
-        return bytes.fromhex(memory.replace("-", "") + "".join(head or NO_ENTRY for head in heads))
+        marks = memories.provenance.mark(memory) + memories.epistemic.mark(memory)
+        return bytes.fromhex(memory.replace("-", "")) + marks
 
     def node_hash(ids: Collection[str], depth: int) -> bytes:
         if len(ids) <= MAX_BUCKET:
@@ -42,6 +42,6 @@ def look_up(memory: str, root: bytes, nodes: dict[bytes, bytes]) -> dict[str, st
         start = 1 + 32 * int(next(path), 16)
         node = nodes[node[start : start + 32]]
     items = (node[start : start + ITEM_BYTES].hex() for start in range(1, len(node), ITEM_BYTES))
-    item = next((item for item in items if item.startswith(digits)), digits + NO_ENTRY * 2)
-    heads = {"provenance": item[32:96], "epistemic": item[96:]}
+    item = next((item for item in items if item.startswith(digits)), digits + "00" * 2 * MARK_BYTES)
+    heads = {"provenance": item[32:96], "epistemic": item[112:176]}
     return {chain: None if head == NO_ENTRY else head for chain, head in heads.items()}

@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from . import epistemic, provenance
-from .chains import EMPTY, Head, Memories
+from .chains import EMPTY, Head, Memories, mark_of
 from .encoding import Object, parse_canonical, same
 from .merkle import Tree, leaf_hash
 from .notes import Notes
@@ -106,7 +106,7 @@ class Ledger:
         else:
             require(line["transition"] is None, "bad_signature", "a stray transition signature")
 
-        self._advance(entry, entry_hash)
+        self._advance(entry, entry_hash, mark_of(entry_hash, line["signature"]))
 
     def _head(self, entry: Object) -> Head:
         match entry["chain"]:
@@ -129,13 +129,13 @@ class Ledger:
                 rule(named or entry["kind"] != "distrust", "a distrust lacks its login or source")
                 return self.tenant.state()
 
-    def _advance(self, entry: Object, entry_hash: bytes) -> None:
+    def _advance(self, entry: Object, entry_hash: bytes, mark: bytes) -> None:
         memory, position, state = entry["memory"], entry["position"], entry["state"]
         match entry["chain"]:
             case "provenance":
-                self.memories.provenance.advance(memory, position, entry_hash, state)
+                self.memories.provenance.advance(memory, position, mark, state)
             case "epistemic":
-                self.memories.epistemic.advance(memory, position, entry_hash, state)
+                self.memories.epistemic.advance(memory, position, mark, state)
             case _:
                 self.tenant_head = Head(position + 1, entry_hash.hex(), state)
         if entry["kind"] == "write" and entry["v"] == 1:

@@ -1,6 +1,7 @@
 """The signed statement of what a recall returned. See "Receipts" in docs/formats.md."""
 
 import base64
+import json
 from collections.abc import Sequence
 
 from memfw._core.credentials import Keyring
@@ -8,7 +9,7 @@ from memfw.results import Withheld
 from memfw_pl.ledger import merkle
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json, canonical, tagged
-from memfw_pl.ledger.entry import Heads, parse_head
+from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.headmap import SignedMap
 
@@ -61,10 +62,10 @@ def _leaf(memory: str, heads: Heads) -> Json:
 def _proof(latest: Latest, log: Json, records: list[Json]) -> Json:
     mapped = Checkpoint.parse(log["checkpoint"], latest.tenant).size
     nodes = dict.fromkeys(node for record in records for node in latest.map.path(record["id"]))
-    entries = (signed for record in records for signed in record["heads"])
+    entries = (each for record in records for each in record["heads"] if log["size"] > mapped)
     return {
         "checkpoint": log["checkpoint"],
         "map": SignedMap.parse(log["map"])._asdict(),
         "nodes": [base64.b64encode(node).decode() for node in nodes],
-        "entries": [each for each in entries if parse_head(each["body"]).index >= mapped],
+        "entries": [each for each in entries if json.loads(each["body"])["index"] >= mapped],
     }

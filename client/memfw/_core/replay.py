@@ -8,7 +8,7 @@ from memfw._core.database import Connection, value
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Entry
-from memfw_pl.ledger.freshness import Moved
+from memfw_pl.ledger.freshness import Moved, signed_mark
 from memfw_pl.ledger.merkle import Tree, check_consistency
 from memfw_pl.ledger.violation import require
 
@@ -56,12 +56,12 @@ def moved_up_to(
     moved: Moved = {}
     order = None
     for page in pages(connection, tenant, tree, checkpoint.size):
-        for entry, _ in page:
+        for entry, signature in page:
             require(
                 mapped or entry.format == 1, "bad_checkpoint", "the checkpoint's head map is gone"
             )
             if entry.memory:
-                moved.setdefault(entry.memory, {})[entry.chain] = entry.hash.hex()
+                moved.setdefault(entry.memory, {})[entry.chain] = signed_mark(entry.hash, signature)
             else:
                 order = entry.hash.hex()
     checkpoint.require_root(tree.root)

@@ -15,7 +15,7 @@ from memfw.housekeeper.tail import Tail
 from memfw_pl.ledger import admission, records
 from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
-from memfw_pl.ledger.freshness import MAY_WAIT, hashes_of
+from memfw_pl.ledger.freshness import MAY_WAIT, Moved, signed_mark
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.provenance import status_of, successor_in
@@ -58,7 +58,7 @@ class Sequencer:
         self.quarantined: list[Entry] = []
         self.needs_checkpoint = False
         self._before, self._latest = tail, tail.latest(nodes)
-        self._moved: set[str] = set()
+        self._moved: Moved = {}
         self._shifted: list[str] = []
         self._turned: list[str] = []
         self._keyring = keyring
@@ -68,9 +68,8 @@ class Sequencer:
     @property
     def tail(self) -> Tail:
         """With the entries that were signed here."""
-        moved = {memory: hashes_of(self.used[memory]) for memory in self._moved}
-        grown = self._before._replace(tenant=self.tenant, tree=self.tree)
-        return grown._replace(moved={**self._before.moved, **moved})
+        moved = {**self._before.moved, **self._moved}
+        return self._before._replace(tenant=self.tenant, tree=self.tree, moved=moved)
 
     def load(self, memories: Iterable[str]) -> None:
         """Fetch in one query what `heads` will be asked for."""
@@ -84,9 +83,8 @@ class Sequencer:
         for row in rows:
             record = row["record"] | {"heads": row["heads"]}
             with suppress(Violation):
-                heads = records.signed_heads(record, self.tenant)
+                heads = self._latest.heads(record["id"], record["heads"])
                 records.check_stored(record, heads)
-                self._latest.heads(record["id"], record["heads"])
                 self.used[record["id"]], self._records[record["id"]] = heads, record
 
     def summaries(self) -> dict[str, Json | None]:
@@ -181,7 +179,8 @@ class Sequencer:
         fields |= {"by": by, **link(heads.of(chain))}
         entry = self._sign(fields, self.tenant, request, attached, heads)
         after = self.used[memory] = heads.after(entry)
-        self._moved.add(memory)
+        marks = self._moved.get(memory) or self._before.moved.get(memory, {})
+        self._moved[memory] = marks | {chain: signed_mark(entry.hash, self._rows[-1]["signature"])}
         if kind == "write" and request:
             self._records[memory] = {"salt": attached["salt"], "content": request.body}
         if status_of(after) == "stored" != status_of(heads):

@@ -9,8 +9,8 @@ from memfw._core.database import Connection, value
 from memfw._core.log_verifier import Signed
 from memfw_pl.ledger.checkpoint import Checkpoint, log_name
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.freshness import Latest, continued
-from memfw_pl.ledger.headmap import EMPTY, Hashes, HeadMap, SignedMap
+from memfw_pl.ledger.freshness import Latest, require_continues, signed_mark
+from memfw_pl.ledger.headmap import EMPTY, HeadMap, Marks, SignedMap
 from memfw_pl.ledger.merkle import Tree
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import require
@@ -23,7 +23,7 @@ class Tail(NamedTuple):
     tree: Tree = Tree()
     start: bytes = b""  # the root of the checkpoint that it was followed from
     map_root: bytes = EMPTY
-    moved: Mapping[str, Hashes] = {}
+    moved: Mapping[str, Marks] = {}
 
     def latest(self, nodes: Collection[bytes] = ()) -> Latest:
         heads = HeadMap(self.map_root)
@@ -75,9 +75,12 @@ def _follow(connection: Connection, tail: Tail, order: str, size: int) -> tuple[
         for entry, signature in page:
             tenant.require_signed(entry, signature)
             if entry.memory:
-                moved[entry.memory] = continued(latest.of(entry.memory), entry)
+                true = latest.of(entry.memory)
+                require_continues(true.get(entry.chain), entry)
+                moved[entry.memory] = true | {entry.chain: signed_mark(entry.hash, signature)}
             else:
-                order = continued({entry.chain: order}, entry)[entry.chain]
+                require_continues(order, entry)
+                order = entry.hash.hex()
     return tail, order
 
 

@@ -15,14 +15,15 @@ from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Key
 from memfw_pl.ledger.violation import Violation, require
 
-Hashes = dict[str, str]  # of the last entry of each chain that has one
+Marks = dict[str, str]  # of the last entry of each chain that has one
 
 _BUCKET, _BRANCH = b"\2", b"\3"
 _MOST = 16  # items in a bucket
 _ID_SIZE = 16
-_ITEM_SIZE = _ID_SIZE + 2 * HASH_SIZE
+_MARK_SIZE = HASH_SIZE + 8
+_ITEM_SIZE = _ID_SIZE + 2 * _MARK_SIZE
 _CHAINS = ("provenance", "epistemic")
-_NO_ENTRY = "00" * HASH_SIZE
+_NO_ENTRY = "00" * _MARK_SIZE
 
 
 def digest(node: bytes) -> bytes:
@@ -30,6 +31,11 @@ def digest(node: bytes) -> bytes:
 
 
 EMPTY = digest(_BUCKET)
+
+
+def mark_of(entry_hash: bytes, signature: bytes) -> str:
+    """It starts with the entry's hash. The rest lets a reader see a changed signature cheaply."""
+    return (entry_hash + digest(signature))[:_MARK_SIZE].hex()
 
 
 class SignedMap(NamedTuple):
@@ -74,11 +80,11 @@ class HeadMap:
             path.append(self._node(path[-1][start : start + HASH_SIZE]))
         return path
 
-    def heads(self, memory: str) -> Hashes:
+    def heads(self, memory: str) -> Marks:
         item = _items(self.path(memory)[-1]).get(memory.replace("-", ""))
-        return _hashes(item) if item else {}
+        return _marks(item) if item else {}
 
-    def after(self, moved: Mapping[str, Hashes]) -> tuple[bytes, dict[str, bytes]]:
+    def after(self, moved: Mapping[str, Marks]) -> tuple[bytes, dict[str, bytes]]:
         """The root once these heads have moved, and the nodes that change, by their prefixes."""
         items = {m.replace("-", ""): _item(m, self.heads(m) | moved[m]) for m in moved}
         changed: dict[str, bytes] = {}
@@ -117,11 +123,11 @@ def _items(bucket: bytes) -> dict[str, bytes]:
     return {item[:_ID_SIZE].hex(): item for item in _split(bucket, _ITEM_SIZE)}
 
 
-def _item(memory: str, heads: Hashes) -> bytes:
-    hashes = (heads.get(chain, _NO_ENTRY) for chain in _CHAINS)
-    return bytes.fromhex(memory.replace("-", "") + "".join(hashes))
+def _item(memory: str, heads: Marks) -> bytes:
+    marks = (heads.get(chain, _NO_ENTRY) for chain in _CHAINS)
+    return bytes.fromhex(memory.replace("-", "") + "".join(marks))
 
 
-def _hashes(item: bytes) -> Hashes:
-    both = item[_ID_SIZE:-HASH_SIZE].hex(), item[-HASH_SIZE:].hex()
-    return {chain: hash for chain, hash in zip(_CHAINS, both, strict=True) if hash != _NO_ENTRY}
+def _marks(item: bytes) -> Marks:
+    both = item[_ID_SIZE:-_MARK_SIZE].hex(), item[-_MARK_SIZE:].hex()
+    return {chain: each for chain, each in zip(_CHAINS, both, strict=True) if each != _NO_ENTRY}

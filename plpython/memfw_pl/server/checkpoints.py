@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from memfw_pl.ledger.checkpoint import Checkpoint
-from memfw_pl.ledger.encoding import is_hash
 from memfw_pl.ledger.freshness import Moved
-from memfw_pl.ledger.headmap import HeadMap, SignedMap
+from memfw_pl.ledger.headmap import HeadMap, SignedMap, mark_of
+from memfw_pl.ledger.merkle import HASH_SIZE
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
@@ -46,8 +46,10 @@ def publish(name: str, note: str, stored: bytes | None) -> None:
 def _moved_between(name: str, start: int, size: int) -> Moved:
     moved: Moved = defaultdict(dict)
     for row in _MOVED.stream(name, start, size):
-        require(is_hash(row["hash"]), "derived_mismatch", "an entry lacks its nodes")
-        moved[row["memory"]][row["chain"]] = row["hash"]
+        require(
+            len(row["hash"] or b"") == HASH_SIZE, "derived_mismatch", "an entry lacks its nodes"
+        )
+        moved[row["memory"]][row["chain"]] = mark_of(row["hash"], row["signature"] or b"")
     return moved
 
 

@@ -5,6 +5,7 @@ Each read has two forms: rows for SQL callers, and evidence that a client can ch
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import plpy
@@ -103,9 +104,8 @@ def find(log: Log, ids: list[str], reviewer: bool) -> Iterator[Found]:
                 yield Found(_withhold(record, json.loads(body)))
             continue
         try:
-            heads = records.signed_heads(record, log.tenant)
+            heads = _latest_heads(log, record)
             records.check_stored(record, heads)
-            _prove_latest(log, record)
         except Violation as fault:
             yield Found(record, fault=fault)
         else:
@@ -122,19 +122,19 @@ def readable(name: str, record: Json, heads: Heads, reviewer: bool) -> Found:
     return Found(record, heads)
 
 
-def _prove_latest(log: Log, record: Json) -> None:
-    """Give the record the entries between the checkpoint and its heads, and check them."""
-    latest, entries = log.latest, []
+def _latest_heads(log: Log, record: Json) -> Heads:
+    """If more entries lie between the checkpoint and its heads, the record gets those too."""
+    if latest := log.latest:
+        with suppress(Violation):
+            return latest.heads(record["id"], record["heads"])
+    heads, entries = records.signed_heads(record, log.tenant), []
     size = latest.size if latest else Checkpoint.parse(log.checkpoint, log.tenant).size
     for signed in record["heads"]:
         head = parse_head(signed["body"])
-        if head.index > size and head.fields["position"]:
-            entries += _TAIL.rows(log.name, record["id"], head.chain, size)
-        else:
-            entries.append(signed)
-    if latest:
-        latest.heads(record["id"], entries)
+        later = head.index > size and _TAIL.rows(log.name, record["id"], head.chain, size)
+        entries += later or [signed]
     record["heads"] = entries
+    return latest.heads(record["id"], entries) if latest else heads
 
 
 def _withhold(record: Json, content: Json) -> Json:
