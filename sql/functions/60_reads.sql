@@ -83,6 +83,12 @@ CREATE FUNCTION memfw._outranking(name text, space text, slot text, level text)
 RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- Most namespaces have nothing more trusted, and that is known without reading the key's past.
+    IF NOT EXISTS (
+        SELECT FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space
+          AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:] COLLATE "default")) THEN
+        RETURN;
+    END IF;
     RETURN QUERY SELECT r.memory FROM (
         SELECT r.memory, r.trust FROM memfw._recallable r WHERE r.tenant = name AND r.namespace = space AND r.key = slot OFFSET 0) r
     WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) ORDER BY memfw._rank_of(r.trust) DESC;

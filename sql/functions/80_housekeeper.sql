@@ -137,7 +137,9 @@ BEGIN
     RETURN ARRAY(
         SELECT sound.memory FROM (
             SELECT c.memory, m.life, memfw._rank_of(m.trust) AS trust, max(memfw._rank_of(m.trust)) OVER (
-                PARTITION BY c.namespace, c.key ORDER BY c.written DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS later
+                PARTITION BY c.namespace, c.key ORDER BY c.written DESC
+                -- With EXCLUDE, Postgres would go through all the later values again for each.
+                ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS later
             FROM (
                 SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
                     SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
