@@ -150,10 +150,11 @@ class MemoryTool(BetaAbstractMemoryTool):
         return {p: m for p, m in files.items() if p.startswith(f"{folder}/") and _clean(p) == p}
 
     def _is_taken(self, path: str) -> bool:
-        for folder in PurePosixPath(path).parents[:-2]:
-            if self._file(str(folder)):
-                raise ToolError(f"Error: The path {folder} is a file, not a directory")
-        return path == ROOT or bool(self._file(path) or self._under(path))
+        names = [path, *map(str, PurePosixPath(path).parents[:-2])]
+        own, *above = self._store._under_keys((self._namespace, name) for name in names).values()
+        for file, *_ in filter(None, above):
+            raise ToolError(f"Error: The path {file.key} is a file, not a directory")
+        return path == ROOT or bool(own or self._under(path))
 
     def _removable(self, path: str) -> dict[str, Memory]:
         """The file, or the folder's files, if every one of them may go."""

@@ -112,7 +112,7 @@ def _prompt_line(hit: Hit, with_namespace: bool) -> str:
         told["at" if hit.at else "written"] = time.isoformat(timespec="seconds")
     line = json.dumps(told | {"text": hit.text}, ensure_ascii=False)
     # No text can close the tag, start a line, or hide behind characters that do not show.
-    return "".join(_escaped(c) if c in "<>" or is_hidden(c) else c for c in line)
+    return line.translate({ord(c): _escaped(c) for c in set(line) if c in "<>" or is_hidden(c)})
 
 
 def _escaped(character: str) -> str:
