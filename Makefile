@@ -42,6 +42,7 @@ bench: .venv/bench-ready
 bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.adapters
+	$(BIN)/python -m bench.features
 	$(BIN)/python -m bench.startup
 	$(BIN)/python -m bench.verify
 	$(BIN)/python -m bench.verifier
