@@ -69,8 +69,10 @@ def write(
 
 def mark_superseded(plan: Plan, store: Store) -> None:
     """The store decides, since a less trusted row supersedes nothing."""
-    for place, memory in plan.rewritten():
-        if store.get(memory).status == "retired":
+    rewritten = list(plan.rewritten())
+    now = store._find([str(memory) for _, memory in rewritten])
+    for place, memory in rewritten:
+        if now[str(memory)].status == "retired":
             plan.settle(place, "superseded", memory)
 
 

@@ -58,7 +58,9 @@ def spread(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 @functools.cache
 def _threads() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     return ThreadPoolExecutor(min(cores, MAX_THREADS), "memfw-model")
 
 
