@@ -61,7 +61,7 @@ BEGIN
     IF so_far = 'bulk' THEN
         RETURN true;
     ELSIF so_far::int < few THEN
-        PERFORM set_config('memfw.filed', (so_far::int + 1 + coalesce(length(body ->> 'text'), 0) / characters_a_request)::text, true);
+        PERFORM set_config('memfw.filed', (greatest(so_far::int, 0) + 1 + coalesce(length(body ->> 'text'), 0) / characters_a_request)::text, true);
         RETURN false;
     END IF;
     UPDATE memfw.requests r SET bulk = true

@@ -228,3 +228,22 @@ def test_a_wait_on_the_server_sees_an_answer_that_comes_meanwhile(tenant, filer)
         wait_until(lambda: one(admin, asleep, app.info.backend_pid))
         tenant.tamper("DELETE FROM memfw.requests WHERE {mine}")
         assert left.result() == 0
+
+
+def test_a_cluster_is_found_when_another_process_overtakes_with_part_of_it(
+    tenant, store, before_commit
+):
+    other, passages, first = tenant.connect(), lured(), []
+    before_commit += [lambda: None, lambda: first.extend(map(other.remember, passages[:2]))]
+    bulk = store.remember_many([*rows(BULK - 2), *({"text": text} for text in passages[2:])])
+    assert statuses(store, [*first, *bulk[BULK - 2 :]]) == ["quarantined"] * 5
+
+
+def test_a_second_threads_bulk_settles_too(store, monkeypatch):
+    monkeypatch.setattr("memfw.housekeeper.keeper.BATCH", 30)
+    monkeypatch.setattr(backlog, "PART", 1)
+    with ThreadPoolExecutor(1) as thread:
+        first = thread.submit(store.remember_many, rows(70))
+        wait_until(lambda: len(store._housekeeper._backlog._bulk) == 2 or first.done())
+        second = store.remember_many({"text": f"Drawer {n} holds pens."} for n in range(40))
+        assert {memory.status for memory in [*first.result(), *second]} == {"stored"}

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from time import monotonic
 
 from psycopg import Rollback
 
@@ -34,6 +35,7 @@ class Appender:
 
     def __init__(self, database: Database, credentials: Credentials) -> None:
         self.log_verifier = LogVerifier(credentials)
+        self.interrupted = 0.0  # when it last found that another housekeeper had been at work
         self._database, self._tenant = database, credentials.tenant
         self._keyring = Keyring(credentials)
         self._tail: Tail | None = None
@@ -162,6 +164,7 @@ class Appender:
             tail = catch_up(connection, None if afresh else self._tail, signed, log)
             if tail is not self._tail:
                 self._held = {}
+                self.interrupted = monotonic()
             if not restoring:
                 self._tail, self._kept = tail, kept
             self._published = log["map"] and Checkpoint.parse(log["checkpoint"], tail.tenant)

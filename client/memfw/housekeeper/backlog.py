@@ -103,5 +103,5 @@ class Backlog:
 
 def _size(request: Request) -> int:
     if request.kind == "write":
-        return max(len(request.body["text"]), _LEAST_WRITE)
+        return max(len(str(request.body.get("text"))), _LEAST_WRITE)
     return _LEAST_OTHER if request.kind == "outcome" else _LEAST_WRITE

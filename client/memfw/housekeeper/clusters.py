@@ -14,7 +14,7 @@ from statistics import fmean
 import numpy as np
 
 from memfw._core import queries
-from memfw._core.database import Database
+from memfw._core.database import Connection
 from memfw.models.embedders import minilm
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import LIKELY, SUSPECT, strictest
@@ -54,7 +54,7 @@ class ClusterCheck:
     """
 
     def __init__(
-        self, database: Database, tenant: str, passages: Iterable[Passage], afresh: bool = False
+        self, connection: Connection, tenant: str, passages: Iterable[Passage], afresh: bool = False
     ) -> None:
         self._new = {p.id: p for p in passages if p.trust != "user" and p.wording.shortest_lure}
         asked = [
@@ -65,9 +65,8 @@ class ClusterCheck:
             }
             for each in self._new.values()
         ]
-        rows = (
-            database.rows(queries.SAME_OPENINGS, json.dumps(asked), _SIDE, tenant) if asked else []
-        )
+        values = [json.dumps(asked), _SIDE, tenant]
+        rows = connection.execute(queries.SAME_OPENINGS, values).fetchall() if asked else []
         unlabelled: Json = {"label": None} if afresh else {}
         stored = (Passage(**row | unlabelled) for row in rows if row["id"] not in self._new)
         self._known = sorted(stored, key=_PLACE)

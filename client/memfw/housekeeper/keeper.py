@@ -1,6 +1,7 @@
 """The housekeeper of one tenant: it settles requests in batches."""
 
 import logging
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +18,7 @@ from memfw.housekeeper import conflicts, recheck
 from memfw.housekeeper.answers import answer, reembed
 from memfw.housekeeper.appender import Appender, Work
 from memfw.housekeeper.backlog import Backlog, Batch
-from memfw.housekeeper.scoring import Measured, Models, committed
+from memfw.housekeeper.scoring import Measured, Models, cluster_check, committed
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw.housekeeper.webhook import Webhook
 from memfw.screening.judge import Judge
@@ -103,7 +104,7 @@ class Housekeeper:
         if self._any_waits(left, settled):
             self._importers.add(threading.get_ident())
             try:
-                self._take_turns(settled, True, lambda: self._any_waits(left, settled))
+                self._take_turns(settled, True, lambda: self._any_waits(left, settled), sys.maxsize)
             finally:
                 self._importers.remove(threading.get_ident())
             self._may_be_uncompared = True
@@ -145,9 +146,10 @@ class Housekeeper:
                 self._backlog.forget()
                 raise
 
-    def _take_turns(self, settled: Settled, with_bulk: bool, wanted: Callable[[], bool]) -> None:
-        """Up to where the queue now ends. Other threads get in after each commit."""
-        newest = 0
+    def _take_turns(
+        self, settled: Settled, with_bulk: bool, wanted: Callable[[], bool], newest: int = 0
+    ) -> None:
+        """By default up to where the queue now ends. Other threads get in after each commit."""
         while True:
             with self._turn():
                 first = self._backlog.read(BATCH, with_bulk)
@@ -235,7 +237,11 @@ class Housekeeper:
                 if not measured:
                     self._defer(request, failure, settled)
                 break
-        count = self._commit(requests[: len(measured)], measured, settled) if measured else 0
+        count = (
+            self._commit(requests[: len(measured)], measured, batch.read, settled)
+            if measured
+            else 0
+        )
         settled.count += count
         for request in requests:
             if request.id in settled.requests:
@@ -245,13 +251,21 @@ class Housekeeper:
         return count == len(requests)
 
     def _commit(
-        self, requests: Sequence[Request], measured: dict[str, Measured], settled: Settled
+        self,
+        requests: Sequence[Request],
+        measured: dict[str, Measured],
+        read: float,
+        settled: Settled,
     ) -> int:
         """Settle as long a run as halving finds good, or put off a first request that is bad."""
 
         def work(log: Sequencer, waiting: list[Request]) -> None:
             if self._known_rules not in (None, log.tenant.rules):
                 raise NotReady("the tenant's policy has just changed")
+            if self._appender.interrupted > read:  # the other's writes may complete a cluster
+                clusters = cluster_check(log.connection, self.tenant, waiting)
+                for request in waiting:
+                    measured[request.id].cluster = clusters.cluster_of(request.id)
             answer(log, waiting, measured)
 
         if (failure := self._attempt(requests, work, settled)) is None:
@@ -259,7 +273,7 @@ class Housekeeper:
         if len(requests) == 1:
             self._defer(requests[0], failure, settled)
             return 0
-        return self._commit(requests[: len(requests) // 2], measured, settled)
+        return self._commit(requests[: len(requests) // 2], measured, read, settled)
 
     def _attempt(
         self, requests: Sequence[Request], work: Work, settled: Settled

@@ -22,7 +22,8 @@ def findings(database: Database, tenant: str) -> Iterator[dict[str, Json]]:
     while rows := database.rows(queries.EARLIER_CLUSTERS, last, _PAGE, tenant):
         found = {}
         for row in rows:
-            check = ClusterCheck(database, tenant, [Passage(**row)], afresh=True)
+            with database.connection() as connection:
+                check = ClusterCheck(connection, tenant, [Passage(**row)], afresh=True)
             found[row["id"]] = check.cluster_of(row["id"]).get(row["id"], _NO_CLUSTER)
         yield found
         last = rows[-1]["id"]

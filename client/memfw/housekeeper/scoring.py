@@ -10,7 +10,7 @@ import numpy as np
 from pgvector import HalfVector
 
 from memfw._core import queries
-from memfw._core.database import Database
+from memfw._core.database import Connection, Database
 from memfw._core.embedding import Embedder, Vectors, halves, require_signed
 from memfw.errors import Unavailable
 from memfw.housekeeper import learning
@@ -108,8 +108,8 @@ class Models:
     ) -> Iterator[Measured]:
         writes = [each.write for each in started.values()]
         rules = self.rules() if writes else {}
-        lasting = (_passage(write) for write in writes if not has_expired(write.body))
-        clusters, alarms = ClusterCheck(self.database, self.tenant, lasting), 0
+        with self.database.connection() as connection:
+            clusters, alarms = cluster_check(connection, self.tenant, writes), 0
         if len(writes) > 1:
             with suppress(Exception):  # one at a time will show whose failure it is
                 self._look_up(list(started.values()), rules)
@@ -210,8 +210,13 @@ def _embed(embedder: Embedder, content: Json) -> Vectors:
     return embedder.embed(passages(content["text"]))
 
 
-def _passage(write: Request) -> Passage:
-    return Passage(write.id, *(write.body[name] for name in ("namespace", "key", "trust", "text")))
+def cluster_check(connection: Connection, tenant: str, requests: Sequence[Request]) -> ClusterCheck:
+    """Of the writes among these, against the store as it now stands."""
+    names = ("namespace", "key", "trust", "text")
+    lasting = (each for each in requests if each.kind == "write" and not has_expired(each.body))
+    return ClusterCheck(
+        connection, tenant, (Passage(w.id, *map(w.body.__getitem__, names)) for w in lasting)
+    )
 
 
 def _consult(ask: Judge, write: Request, measured: Measured, rules: Json) -> None:
