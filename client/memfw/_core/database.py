@@ -1,6 +1,7 @@
 """One login's pooled connections, and the one place where failures become memfw errors."""
 
 import copy
+import functools
 import os
 import re
 import time
@@ -10,8 +11,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
-from pgvector.psycopg.halfvec import register_halfvec_info
-from pgvector.psycopg.vector import register_vector_info
+from pgvector import HalfVector, Vector
+from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
+from pgvector.psycopg.vector import VectorBinaryDumper
+from psycopg.adapt import Dumper
 from psycopg.rows import DictRow, dict_row
 from psycopg.types import TypeInfo
 from psycopg_pool import ConnectionPool, PoolTimeout
@@ -99,8 +102,17 @@ def configure(connection: Connection) -> None:
     connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
     # Not `register_vector`, which finds the types only on the search path.
     halfvec, vector = (TypeInfo(**row) for row in connection.execute(queries.VECTOR_TYPES))
-    register_halfvec_info(connection, halfvec)
-    register_vector_info(connection, vector)
+    for info, kind, dumper in (
+        (halfvec, HalfVector, HalfVectorBinaryDumper),
+        (vector, Vector, VectorBinaryDumper),
+    ):
+        info.register(connection)
+        connection.adapters.register_dumper(kind, _with_oid(dumper, info.oid))
+
+
+@functools.cache  # psycopg keeps every dumper's class for good
+def _with_oid(dumper: type[Dumper], oid: int) -> type[Dumper]:
+    return type(dumper.__name__, (dumper,), {"oid": oid})
 
 
 def _starting_with(first: Connection) -> type[Connection]:

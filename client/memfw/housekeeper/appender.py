@@ -96,6 +96,10 @@ class Appender:
                     self.checkpoint_if_due()
             return found
 
+    def drop_heads(self) -> None:
+        with self._signing:
+            self._held = {}
+
     def checkpoint(self) -> None:
         """Sign the log as it stands, if its checkpoint is behind."""
         with self._signing, self._database.connection() as connection:

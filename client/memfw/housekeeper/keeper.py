@@ -67,6 +67,7 @@ class Housekeeper:
             if first:
                 self._compare()  # before the bulk, since their writers wait for it
             more |= self._settle_bulk(settled, newest)
+            self._appender.drop_heads()  # a service has many tenants, and no outcomes of its own
             if more or settled.count:
                 return self._compare() or more
             self._appender.checkpoint_if_owed()
