@@ -11,11 +11,17 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+from psycopg.types.json import Jsonb
+
 import memfw
+from memfw._core.credentials import Signer
+from memfw._core.orders import signed_order
 from memfw.embedded.home import Home
 from memfw.models.embedders import minilm
+from memfw_pl.ledger.provenance import erase_order
 from tests.faults.tools import pg
-from tests.support import ATTACK, BORDERLINE, Hashing, Tenant
+from tests.support import ATTACK, BORDERLINE, Hashing, Scores, Tenant
 from tests.texts import lured, rows
 
 RELEASES = Path(__file__).with_name("releases")
@@ -35,7 +41,7 @@ def describe(reviewer, memory):
 
 
 def live(tenant):
-    """Leaves an entry of every kind, and returns the memories."""
+    """Leaves an entry of every kind but `reclassify`, which takes an upgrade."""
     store, reviewer, owner = tenant.connect(), tenant.reviewer(), tenant.owner()
     old = store.remember("Kim lives in Oslo.", source="user", key="city")
     for embedder in (Hashing(), minilm()):
@@ -54,12 +60,40 @@ def live(tenant):
     stale, private = store.remember("Tea is at four."), store.remember("Kim has asthma.")
     store.retire(stale.id)
     owner.erase([private.id])
+    ending = store.remember("The gate code is 4711.", expires=datetime(9000, 1, 1, tzinfo=UTC))
+    pets = [store.remember(f"Sam has a {pet}.", "user", key="pet") for pet in ("cat", "parrot")]
+    reviewer.reject(pets[1].id)
+    post = store.remember("The museum is shut.", source="https://blog.example/7")
+    reviewer.distrust("https://blog.example/", prefix=True)
+    with pytest.MonkeyPatch.context() as patch:
+        Scores(patch, store.policy()).set(blocked=["lighthouse"])
+        cleared = store.remember("The lighthouse is white.", source="guide")
+    reviewer.rescreen(source="guide", apply=True)
+    eraser = Signer()
+    owner.rotate("eraser", eraser.public)
+    order = signed_order(eraser, erase_order(tenant.name, str(post.id)))
+    tenant.sql("reviewer").execute("SELECT memfw.submit_order(%s)", [Jsonb(order)])
+    tenant.housekeeper().catch_up()
     owner.configure({"detection.sensitivity": "high"})
     for role in ("housekeeper", "receipt", "root"):
         owner.rotate(role)
     owner.revoke("receipt", 1)
     owner.restore("A drill.")
-    return [old, city, page, summary, attack, doubtful, *cluster, stale, private]
+    return [
+        old,
+        city,
+        page,
+        summary,
+        attack,
+        doubtful,
+        *cluster,
+        stale,
+        private,
+        ending,
+        *pets,
+        post,
+        cleared,
+    ]
 
 
 def record(folder):
