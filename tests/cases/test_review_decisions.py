@@ -83,9 +83,11 @@ def chain(request, store, monkeypatch):
     written = []
 
     def cluster_of(_, id):
-        written.append(id)
-        detail = {"finding": request.param, "signals": {"members": sorted(written[-2:])}}
-        return dict.fromkeys(written[-2:], detail) if len(written) > 1 else {}
+        if id not in written:  # a write may be checked again under the lock
+            written.append(id)
+        pair = written[: written.index(id) + 1][-2:]
+        detail = {"finding": request.param, "signals": {"members": sorted(pair)}}
+        return dict.fromkeys(pair, detail) if len(pair) > 1 else {}
 
     with monkeypatch.context() as patch:
         patch.setattr(ClusterCheck, "cluster_of", cluster_of)
