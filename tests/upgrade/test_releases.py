@@ -5,7 +5,11 @@ import shutil
 
 import pytest
 
+from memfw._core.credentials import Signer
 from memfw.embedded.home import Home
+from memfw_pl.ledger.checkpoint import Checkpoint
+from memfw_pl.ledger.entry import Entry
+from memfw_pl.ledger.merkle import root_of
 from tests.faults.tools import pg
 from tests.support import Tenant
 from tests.upgrade.checks import assert_carries_on, audit
@@ -52,3 +56,25 @@ def test_an_application_reads_a_store_that_has_no_head_map_yet(home, tmp_path):
             *(round(1000 * before.weight), city),
         )
         assert [each.reason for each in app.recall(QUESTION, k=1).withheld] == ["stale"]
+
+
+def test_also_if_its_housekeeper_was_killed_before_the_last_checkpoint(home):
+    release = RELEASES / "0.1.0"
+    shutil.copytree(release / "home", home, ignore=lambda *_: ["checkpoints"])
+    pg("pg_restore", "-d", Home().admin_dsn(), release / "store.dump")
+    tenant = Tenant.existing("default")
+    tenant.admin_dsn = Home().admin_dsn()
+    assert tenant.cli("tenant", "logins", "default").exit_code == 0
+    with tenant.opened:
+        lines = map(json.loads, tenant.export())
+        entries = [Entry.parse(line["body"]) for line in lines if line["type"] == "entry"]
+        first = next(entry for entry in entries if entry.kind == "outcome")  # of three in a row
+        root = root_of(entry.body for entry in entries[: first.index])
+        behind = Checkpoint("memfw/default", 0, first.index, root)
+        key = Signer(tenant.profile.first("housekeeper").keys[0])
+        stamp = behind.key_id(key.public) + key.sign(behind.message)
+        tenant.tamper(
+            "UPDATE memfw.checkpoints SET note = %s", behind._replace(stamps=(stamp,)).note
+        )
+        assert "Bergen" in tenant.connect_alone().get(first.memory).text
+        assert tenant.connect().verify().ok
