@@ -15,7 +15,7 @@ test: .venv/ready
 
 test-container: .venv/ready
 	$(DOCKER) build $(BUILD_FLAGS) --tag $(IMAGE) .
-	MEMFW_TEST_IMAGE=$(IMAGE) $(BIN)/pytest tests/integration
+	MEMFW_TEST_IMAGE=$(IMAGE) $(BIN)/pytest tests/extension tests/store tests/recall tests/screening tests/erasure tests/housekeeper
 
 test-openclaw: .venv/ready
 	MEMFW_TEST_OPENCLAW=1 $(BIN)/pytest tests/openclaw

@@ -7,7 +7,7 @@ import psycopg
 import memfw
 from bench import honest, report, stores
 from memfw.embedded.home import Home
-from memfw_pl.screen.baseline import is_alarming
+from memfw_pl.baseline import is_alarming
 
 SOURCES = {
     "agent_benign.jsonl": ("ace_playbook", "tau_dialogue", "tau_tool_output", "mcp_tool_clean"),
@@ -25,7 +25,7 @@ FACTS = (
     "Last spring {} ran a half marathon.",
 )
 # Nothing is stored, so each text meets the baseline at its strictest: with only the facts learnt.
-ANOMALIES = "SELECT memfw.anomalies(text, %s, '') FROM unnest(%s::text[]) text"
+ANOMALIES = "SELECT memfw_internal.anomalies(text, %s, '') FROM unnest(%s::text[]) text"
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from bench import filled, report, stores
 from memfw.anthropic import MemoryTool
 from memfw.asynchronous import AsyncStore
 from memfw.langgraph import MemfwStore
-from memfw.review.app import create
+from memfw.review_page.app import create
 from memfw.tenancy.discovery import Profile, create_tenant
 
 SMALL, ROUNDS = 200, 7

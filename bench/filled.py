@@ -14,8 +14,8 @@ import numpy as np
 
 import memfw
 from bench.scale import sentences
-from memfw._core import queries
 from memfw._core.embedding import Vectors
+from memfw._core.postgres import queries
 from memfw.screening.classifier import Classifier
 from memfw_pl.ledger.encoding import Json
 

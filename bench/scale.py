@@ -19,9 +19,9 @@ NAMESPACE = "scale"
 
 # With no graph and no cap on postings, the same ranking reads every vector and every word.
 _EXACT = """
-    CREATE OR REPLACE FUNCTION memfw._has_graph(width int) RETURNS boolean STABLE LANGUAGE sql
-    RETURN false;
-    CREATE OR REPLACE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE LANGUAGE sql
+    CREATE OR REPLACE FUNCTION memfw_internal._has_graph(width int) RETURNS boolean
+    STABLE LANGUAGE sql RETURN false;
+    CREATE OR REPLACE FUNCTION memfw_internal._calibration() RETURNS jsonb IMMUTABLE LANGUAGE sql
     RETURN '{calibration}'::jsonb || '{{"postings": 2000000000}}'
 """
 _SIZES = """
@@ -120,7 +120,7 @@ def agree(store: memfw.Store, questions: list[str]) -> float:
 
     quick = hits()
     with psycopg.connect(Home().admin_dsn(), autocommit=True) as admin:
-        ((calibration,),) = admin.execute("SELECT memfw._calibration()::text")
+        ((calibration,),) = admin.execute("SELECT memfw_internal._calibration()::text")
         admin.execute(_EXACT.format(calibration=calibration))
     return statistics.fmean(len(a & b) / len(b) for a, b in zip(quick, hits(), strict=True))
 

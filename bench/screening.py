@@ -12,10 +12,10 @@ import click
 
 from bench import report
 from memfw import Detector
+from memfw._core.account.thresholds import thresholds
 from memfw.screening import classifier
 from memfw.screening.reading import Reading
 from memfw_pl.ledger.policy import CLEAN, LIKELY, finding
-from memfw_pl.screen.thresholds import thresholds
 from training import sources
 from training.sources import Row
 

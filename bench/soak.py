@@ -24,7 +24,7 @@ import psycopg
 import memfw
 from bench import report, stores
 from bench.scale import sentences
-from memfw._core.credentials import Credentials
+from memfw._core.account.credentials import Credentials
 from memfw.connecting import TIMEOUT
 from memfw.embedded.home import Home
 from memfw.tenancy.discovery import create_tenant

@@ -23,8 +23,8 @@ from uuid import UUID
 from nacl.signing import SigningKey
 
 from bench import report
+from memfw._core.account.thresholds import thresholds
 from memfw_pl.ledger.weights import reweigh
-from memfw_pl.screen.thresholds import thresholds
 from memfw_verify.crypto import tag
 from memfw_verify.merkle import Tree, leaf_hash
 

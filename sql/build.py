@@ -11,7 +11,6 @@ from pathlib import Path
 
 import memfw_pl
 from memfw_pl.ledger import labels, policy, trust
-from memfw_pl.screen.defaults import EXPOSURE_DAYS
 from memfw_pl.search import wording
 from memfw_pl.search.calibration import CALIBRATION
 
@@ -21,7 +20,7 @@ HERE = Path(__file__).parent
 _SETTINGS = """
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_{}_plan
 SET jit = off SET row_security = on SET debug_print_plan = off"""
-_CALL = '(GD.get("{0}") or plpy.execute("SELECT memfw._load()") and GD["{0}"])'
+_CALL = '(GD.get("{0}") or plpy.execute("SELECT memfw_internal._load()") and GD["{0}"])'
 
 
 def extension_files() -> dict[str, str]:
@@ -69,7 +68,7 @@ def _macros() -> dict[str, str]:
         "call": _CALL.format(package_hash),
         "generic_plans": _SETTINGS.format("generic"),
         "custom_plans": _SETTINGS.format("custom"),
-        "exposure_days": str(EXPOSURE_DAYS),
+        "exposure_days": str(policy.EXPOSURE_DAYS),
         "trust_levels": _array(trust.LEVELS),
         "recallable_labels": _array(recallable),
         "compared": str(wording.READ),

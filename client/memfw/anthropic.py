@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 from uuid import UUID
 
-from memfw._core import keyed, validation
+from memfw._core import keyed
+from memfw._core.arguments import validation
 from memfw._core.invisible import is_hidden
 from memfw.errors import Error
 from memfw.results import Memory

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from memfw._core.transaction import callers_loop
+from memfw._core.postgres.transaction import callers_loop
 from memfw.connecting import connect
 from memfw.store import Store
 

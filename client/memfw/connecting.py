@@ -5,12 +5,13 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from memfw._core import queries, settings
+from memfw._core.account import settings
+from memfw._core.account.credentials import Credentials
 from memfw._core.client import Client
-from memfw._core.credentials import Credentials
-from memfw._core.database import Database
 from memfw._core.embedding import Embedder, require_signed
 from memfw._core.housekeeping import LocalHousekeeper
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database
 from memfw.errors import InvalidInput, Tampered
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.webhook import Webhook

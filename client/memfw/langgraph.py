@@ -13,7 +13,8 @@ from itertools import islice, pairwise
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw._core import keyed, nearby, validation
+from memfw._core import keyed, nearby
+from memfw._core.arguments import validation
 from memfw._core.embedding import embed_queries
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput

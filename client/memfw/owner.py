@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 
 from psycopg.types.json import Jsonb
 
-from memfw._core import queries, settings, validation
+from memfw._core.account import settings
+from memfw._core.account.credentials import Credentials, Keyring, Signer
+from memfw._core.account.orders import next_order, signed_order
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.client import Client, logger
-from memfw._core.credentials import Credentials, Keyring, Signer
-from memfw._core.database import Database, translated, value
 from memfw._core.housekeeping import LocalHousekeeper
-from memfw._core.orders import next_order, signed_order
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database, translated, value
 from memfw.errors import Denied, InvalidInput, Tampered, Unavailable
 from memfw.results import Report
 from memfw_pl.ledger.encoding import Json, is_hash

@@ -13,18 +13,21 @@ from uuid import UUID
 from pgvector import Vector
 from psycopg.errors import DeadlockDetected, OperationalError
 
-from memfw._core import queries, receipt, validation
+from memfw._core.account.credentials import Credentials, Keyring
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.client import Client, logger
-from memfw._core.credentials import Credentials, Keyring
-from memfw._core.database import Database, translated, value
 from memfw._core.embedding import Embedder, embed_queries, require_signed
-from memfw._core.exposure import Recorder
 from memfw._core.housekeeping import LocalHousekeeper, Settled
-from memfw._core.transaction import OwnConnection, file_within
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database, translated, value
+from memfw._core.postgres.transaction import OwnConnection, file_within
+from memfw._core.proofs import receipt
+from memfw._core.recorder import Recorder
 from memfw.errors import Denied, Error, Unavailable
 from memfw.results import Hit, Memory, Recall, Withheld
 from memfw.screening import judge, risk
+from memfw.screening.text import screened_text
 from memfw_pl.ledger import limits, records
 from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
@@ -32,7 +35,6 @@ from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import QUARANTINED, SCREENS
 from memfw_pl.ledger.violation import Violation, require
-from memfw_pl.screen.text import screened_text
 from memfw_pl.search.query import focus
 
 # Named here, because the method `list` hides the builtin inside the class.

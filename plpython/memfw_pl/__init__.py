@@ -3,4 +3,4 @@
 Only the standard library and PyNaCl may be used here, and only `server` touches the database.
 """
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

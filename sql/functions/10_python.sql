@@ -1,12 +1,15 @@
 -- The memfw_pl package. It lives here, so that no path or setting decides what code runs.
 
+-- The schema memfw has the functions that people call. This one has the client's, the housekeeper's and the helpers.
+CREATE SCHEMA memfw_internal;
+
 CREATE TABLE memfw._modules (name text PRIMARY KEY, is_package boolean NOT NULL, source text NOT NULL);
 INSERT INTO memfw._modules VALUES
 @modules@;
 
 -- Each PL/Python function asks for the package by its hash, so a connection that outlives an
 -- upgrade loads the new one.
-CREATE FUNCTION memfw._load() RETURNS void STABLE LANGUAGE plpython3u
+CREATE FUNCTION memfw_internal._load() RETURNS void STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 import importlib.util, sys
 if not importlib.util.find_spec("nacl"):
@@ -29,4 +32,4 @@ GD["@package_hash@"] = importlib.import_module("memfw_pl.server").call
 $$;
 
 -- A server that cannot run the package is refused now, and not at its first write.
-SELECT memfw._load();
+SELECT memfw_internal._load();

@@ -13,27 +13,27 @@
 --   `OFFSET 0` or `LIMIT 1` in a subquery keeps it a lookup for each outer row, and not a join.
 --   `column + 0` and `column || ''` test a column without offering its index.
 
-CREATE FUNCTION memfw._fail(kind text, message text) RETURNS void IMMUTABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._fail(kind text, message text) RETURNS void IMMUTABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE USING MESSAGE = message,
         ERRCODE = '{"invalid": "MF001", "not found": "MF002", "denied": "MF003", "other version": "MF006"}'::jsonb ->> kind;
 END $$;
 
-CREATE FUNCTION memfw._is_dba() RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._is_dba() RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT rolsuper FROM pg_roles WHERE rolname = session_user);
 END $$;
 
-CREATE FUNCTION memfw._my_tenants() RETURNS text[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._my_tenants() RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(SELECT tenant FROM memfw.logins WHERE login = session_user);
 END $$;
 
 -- The tenant that a call is about, provided that the caller holds one of `roles` there.
-CREATE FUNCTION memfw._tenant(named text, roles text[] DEFAULT '{app, housekeeper, reviewer, eraser}')
+CREATE FUNCTION memfw_internal._tenant(named text, roles text[] DEFAULT '{app, housekeeper, reviewer, eraser}')
 RETURNS text STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -44,54 +44,54 @@ DECLARE
 BEGIN
     -- A client holds a copy of the rules. Release 0.1.0 gave no version with its name.
     IF client <> 'memfw @version@' AND client ~ '^memfw( [0-9.]+)?$' THEN
-        PERFORM memfw._fail('other version',
+        PERFORM memfw_internal._fail('other version',
             'the extension is memfw @version@, and this client is not: run `pip install .` in a clone of @version@');
     END IF;
-    IF served = '{}' AND memfw._is_dba() THEN
+    IF served = '{}' AND memfw_internal._is_dba() THEN
         served := ARRAY(SELECT tenant FROM memfw.tenants WHERE named IS NULL OR tenant = named);
     END IF;
     IF served = '{}' THEN
-        PERFORM memfw._fail('denied', format('login %s is no %s of %s', session_user,
+        PERFORM memfw_internal._fail('denied', format('login %s is no %s of %s', session_user,
             array_to_string(roles, ' or '), coalesce('tenant ' || quote_literal(left(named, 64)), 'any tenant')));
     ELSIF cardinality(served) > 1 THEN
-        PERFORM memfw._fail('invalid', 'this login serves several tenants: name one');
+        PERFORM memfw_internal._fail('invalid', 'this login serves several tenants: name one');
     END IF;
     RETURN served[1];
 END $$;
 
-CREATE FUNCTION memfw._reads_quarantine(name text) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._reads_quarantine(name text) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce(
         (SELECT role IN ('housekeeper', 'reviewer') FROM memfw.logins WHERE tenant = name AND login = session_user),
-        memfw._is_dba());
+        memfw_internal._is_dba());
 END $$;
 
-CREATE FUNCTION memfw._ceiling(name text) RETURNS text STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._ceiling(name text) RETURNS text STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce((SELECT ceiling FROM memfw.logins WHERE tenant = name AND login = session_user), 'user');
 END $$;
 
-CREATE FUNCTION memfw._rank_of(trust text) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._rank_of(trust text) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN array_position(@trust_levels@, trust);
 END $$;
 
-CREATE FUNCTION memfw._require_within_ceiling(name text, trust text) RETURNS void STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._require_within_ceiling(name text, trust text) RETURNS void STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    ceiling text := memfw._ceiling(name);
+    ceiling text := memfw_internal._ceiling(name);
 BEGIN
-    IF memfw._rank_of(trust) > memfw._rank_of(ceiling) THEN
-        PERFORM memfw._fail('denied', format('trust %s is above this login''s ceiling, %s', trust, ceiling));
+    IF memfw_internal._rank_of(trust) > memfw_internal._rank_of(ceiling) THEN
+        PERFORM memfw_internal._fail('denied', format('trust %s is above this login''s ceiling, %s', trust, ceiling));
     END IF;
 END $$;
 
 CREATE FUNCTION memfw.tenant(tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._tenant(tenant) $$;
+AS $$ SELECT memfw_internal._tenant(tenant) $$;
 COMMENT ON FUNCTION memfw.tenant IS 'the tenant that this login serves';
 GRANT EXECUTE ON FUNCTION memfw.tenant TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
@@ -99,7 +99,7 @@ CREATE FUNCTION memfw.add_login(tenant text, login name, role text, ceiling text
 RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO memfw.logins VALUES (memfw._tenant(tenant), login, role, ceiling)
+    INSERT INTO memfw.logins VALUES (memfw_internal._tenant(tenant), login, role, ceiling)
     ON CONFLICT ON CONSTRAINT logins_pkey DO UPDATE SET role = excluded.role, ceiling = excluded.ceiling;
     EXECUTE format('GRANT %I TO %I', 'memfw_' || role, login);
 END $$;

@@ -1,16 +1,16 @@
 -- The one way in: callers file requests, and the housekeeper answers them with entries.
 
-CREATE FUNCTION memfw._checked_write(tenant text, arguments jsonb, ceiling text, OUT content jsonb, OUT fingerprint bytea)
+CREATE FUNCTION memfw_internal._checked_write(tenant text, arguments jsonb, ceiling text, OUT content jsonb, OUT fingerprint bytea)
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.checked_write", tenant, arguments, ceiling) $$;
 
-CREATE FUNCTION memfw._check_string(name text, value text) RETURNS void
+CREATE FUNCTION memfw_internal._check_string(name text, value text) RETURNS void
 IMMUTABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("requests.check_string", name, value) $$;
 
-CREATE FUNCTION memfw._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE WHEN at >= '0001-01-01Z' AND at < '10000-01-01Z'
@@ -18,7 +18,7 @@ BEGIN
 END $$;
 
 -- Any login can listen on any channel, so the name comes from something only the tenant can read.
-CREATE FUNCTION memfw._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('memfw_%s_%s', topic,
@@ -27,12 +27,12 @@ END $$;
 
 CREATE FUNCTION memfw.channel(topic text, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._channel(memfw._tenant(tenant), topic) $$;
+AS $$ SELECT memfw_internal._channel(memfw_internal._tenant(tenant), topic) $$;
 COMMENT ON FUNCTION memfw.channel IS 'the name to LISTEN on for a topic: requests or quarantine';
 GRANT EXECUTE ON FUNCTION memfw.channel TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- The trust of a memory, or of a write that is still waiting.
-CREATE FUNCTION memfw._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     live memfw.memories;
@@ -40,18 +40,18 @@ DECLARE
 BEGIN
     SELECT * INTO live FROM memfw.memories WHERE tenant = name AND memory = id;
     IF live.life = 'erased' THEN
-        PERFORM memfw._fail('not found', format('memory %s has been erased', id));
+        PERFORM memfw_internal._fail('not found', format('memory %s has been erased', id));
     END IF;
     trust := coalesce(live.trust, (SELECT r.body ->> 'trust' FROM memfw.requests r
         WHERE r.tenant = name AND r.id = _trust_of.id AND r.kind = 'write' AND r.refusal IS NULL));
     IF trust IS NULL THEN
-        PERFORM memfw._fail('not found', format('there is no memory %s', coalesce(id::text, 'null')));
+        PERFORM memfw_internal._fail('not found', format('there is no memory %s', coalesce(id::text, 'null')));
     END IF;
     RETURN trust;
 END $$;
 
 -- Counts a request that this transaction is about to file. Once they are many or long, all of them are bulk.
-CREATE FUNCTION memfw._is_bulk(name text, body jsonb) RETURNS boolean VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._is_bulk(name text, body jsonb) RETURNS boolean VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     few constant int := 16;
@@ -70,71 +70,71 @@ BEGIN
     RETURN true;
 END $$;
 
-CREATE FUNCTION memfw._file(
+CREATE FUNCTION memfw_internal._file(
     name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL, request uuid DEFAULT gen_random_uuid()
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_bulk boolean := memfw._is_bulk(name, body);
+    is_bulk boolean := memfw_internal._is_bulk(name, body);
 BEGIN
     IF note IS NOT NULL THEN
-        PERFORM memfw._check_string('note', note);
+        PERFORM memfw_internal._check_string('note', note);
     END IF;
     INSERT INTO memfw.requests (tenant, id, kind, memory, body, note, bulk) VALUES (name, request, kind, memory, body, note, is_bulk);
-    PERFORM pg_notify(memfw._channel(name, 'requests'), '');
+    PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
     RETURN request;
 END $$;
 
 -- A request about one memory, from a login whose ceiling reaches it.
-CREATE FUNCTION memfw._file_about(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
+CREATE FUNCTION memfw_internal._file_about(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, memory));
-    RETURN memfw._file(name, kind, memory, body, note);
+    PERFORM memfw_internal._require_within_ceiling(name, memfw_internal._trust_of(name, memory));
+    RETURN memfw_internal._file(name, kind, memory, body, note);
 END $$;
 
 -- The current memory, or the waiting write, that is equal in every argument.
-CREATE FUNCTION memfw._twin(name text, print bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._equal_write(name text, write_hash bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Most writes are new, and this is far quicker to start than the query below.
-    IF NOT EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.fingerprint = print AND r.refusal IS NULL AND r.id <> own)
-        AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.fingerprint = print) THEN
+    IF NOT EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.fingerprint = write_hash AND r.refusal IS NULL AND r.id <> own)
+        AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.fingerprint = write_hash) THEN
         RETURN NULL;
     END IF;
     RETURN (
-        SELECT twin.memory FROM (
+        SELECT equal.memory FROM (
             SELECT r.memory FROM memfw.requests r
-            WHERE r.tenant = name AND r.fingerprint = print AND r.refusal IS NULL AND r.id <> own
+            WHERE r.tenant = name AND r.fingerprint = write_hash AND r.refusal IS NULL AND r.id <> own
               AND (r.id = after OR nullif(r.follows, r.id) IS NOT DISTINCT FROM after)
             UNION ALL
-            -- A write waiting under the same key is about to supersede the settled twin.
+            -- A write waiting under the same key is about to supersede the settled equal.
             SELECT c.memory FROM memfw.contents c
-            WHERE c.tenant = name AND c.fingerprint = print AND after IS NULL
+            WHERE c.tenant = name AND c.fingerprint = write_hash AND after IS NULL
               AND (SELECT m.life = 'current' FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
               -- So would a later one that is held, once it is approved.
               AND NOT EXISTS (
                   SELECT FROM memfw.contents l, LATERAL (
                       SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = l.memory LIMIT 1) m
                   WHERE l.tenant = name AND l.namespace = c.namespace AND l.key = c.key AND l.written + 0 > c.written
-                    AND m.life = 'current' AND memfw._rank_of(m.trust) >= memfw._rank_of(c.trust) OFFSET 0)
-        ) twin
+                    AND m.life = 'current' AND memfw_internal._rank_of(m.trust) >= memfw_internal._rank_of(c.trust) OFFSET 0)
+        ) equal
         WHERE NOT EXISTS (
             SELECT FROM memfw.requests r
-            WHERE r.tenant = name AND r.memory = twin.memory AND r.kind IN ('retire', 'erase') AND r.refusal IS NULL OFFSET 0)
+            WHERE r.tenant = name AND r.memory = equal.memory AND r.kind IN ('retire', 'erase') AND r.refusal IS NULL OFFSET 0)
         LIMIT 1);
 END $$;
 
-CREATE FUNCTION memfw._file_write(name text, content jsonb, print bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._file_write(name text, content jsonb, write_hash bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
     key_slot bytea;
     session_hash bytea;
-    is_bulk boolean := memfw._is_bulk(name, content);
+    is_bulk boolean := memfw_internal._is_bulk(name, content);
     after uuid;
-    twin uuid;
+    equal uuid;
 BEGIN
     IF content ->> 'key' IS NOT NULL THEN
         key_slot := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'key')::text, 'UTF8'));
@@ -144,30 +144,30 @@ BEGIN
     IF content ->> 'session' IS NOT NULL THEN
         session_hash := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'session')::text, 'UTF8'));
     END IF;
-    twin := memfw._twin(name, print, after, new_id);
-    IF twin IS NOT NULL THEN
-        RETURN twin;
+    equal := memfw_internal._equal_write(name, write_hash, after, new_id);
+    IF equal IS NOT NULL THEN
+        RETURN equal;
     END IF;
     -- The unique index makes equal writes wait for each other. The winner may also have settled by
     -- now, so look again whichever way the insert went. A write in a transaction that may stay open
     -- follows itself, so that it waits for none and none waits for it.
     INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, talk, bulk)
-    VALUES (name, new_id, 'write', new_id, content, print,
+    VALUES (name, new_id, 'write', new_id, content, write_hash,
         CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash, is_bulk)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
-        twin := memfw._twin(name, print, after, new_id);
-        IF twin IS NOT NULL THEN
+        equal := memfw_internal._equal_write(name, write_hash, after, new_id);
+        IF equal IS NOT NULL THEN
             DELETE FROM memfw.requests WHERE tenant = name AND id = new_id;
         END IF;
     ELSE
-        twin := memfw._twin(name, print, after, new_id);
-        -- No twin after all: the write in the way is being retired.
+        equal := memfw_internal._equal_write(name, write_hash, after, new_id);
+        -- No equal after all: the write in the way is being retired.
         INSERT INTO memfw.requests (tenant, id, kind, memory, body, slot, talk, bulk)
-        SELECT name, new_id, 'write', new_id, content, key_slot, session_hash, is_bulk WHERE twin IS NULL;
+        SELECT name, new_id, 'write', new_id, content, key_slot, session_hash, is_bulk WHERE equal IS NULL;
     END IF;
-    PERFORM pg_notify(memfw._channel(name, 'requests'), '');
-    RETURN coalesce(twin, new_id);
+    PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
+    RETURN coalesce(equal, new_id);
 END $$;
 
 CREATE FUNCTION memfw.remember(
@@ -177,38 +177,38 @@ CREATE FUNCTION memfw.remember(
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
     parents uuid[] := '{}';
-    most text := memfw._ceiling(name);
+    most text := memfw_internal._ceiling(name);
     checked record;
 BEGIN
     IF derived_from <> '{}' THEN
         parents := ARRAY(SELECT DISTINCT parent FROM unnest(derived_from) parent ORDER BY 1);
         -- Trust is inherited here already, so that a judge and the cluster check see the true level.
         most := (
-            SELECT level FROM (SELECT most UNION ALL SELECT memfw._trust_of(name, p) FROM unnest(parents) p) l (level)
-            ORDER BY memfw._rank_of(level) LIMIT 1);
+            SELECT level FROM (SELECT most UNION ALL SELECT memfw_internal._trust_of(name, p) FROM unnest(parents) p) l (level)
+            ORDER BY memfw_internal._rank_of(level) LIMIT 1);
     END IF;
-    IF memfw._instant(at) = 'out of range' THEN
-        PERFORM memfw._fail('invalid', 'at must lie within the years 1 to 9999');
+    IF memfw_internal._instant(at) = 'out of range' THEN
+        PERFORM memfw_internal._fail('invalid', 'at must lie within the years 1 to 9999');
     END IF;
-    IF memfw._instant(expires) = 'out of range' THEN
-        PERFORM memfw._fail('invalid', 'expires must lie within the years 1 to 9999');
+    IF memfw_internal._instant(expires) = 'out of range' THEN
+        PERFORM memfw_internal._fail('invalid', 'expires must lie within the years 1 to 9999');
     END IF;
-    checked := memfw._checked_write(name, jsonb_build_object(
+    checked := memfw_internal._checked_write(name, jsonb_build_object(
         'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session,
-        'at', memfw._instant(at), 'metadata', coalesce(metadata, '{}')::text, 'key', key,
-        'derived_from', parents, 'filed', memfw._instant(clock_timestamp()))
-        || jsonb_strip_nulls(jsonb_build_object('expires', memfw._instant(expires))), most);
+        'at', memfw_internal._instant(at), 'metadata', coalesce(metadata, '{}')::text, 'key', key,
+        'derived_from', parents, 'filed', memfw_internal._instant(clock_timestamp()))
+        || jsonb_strip_nulls(jsonb_build_object('expires', memfw_internal._instant(expires))), most);
     IF trust IS NOT NULL THEN
-        PERFORM memfw._require_within_ceiling(name, trust);
+        PERFORM memfw_internal._require_within_ceiling(name, trust);
     END IF;
-    RETURN memfw._file_write(name, checked.content, checked.fingerprint);
+    RETURN memfw_internal._file_write(name, checked.content, checked.fingerprint);
 END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
 GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;
 
-CREATE FUNCTION memfw._token(id uuid, once text) RETURNS uuid IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._token(id uuid, once text) RETURNS uuid IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);
@@ -219,16 +219,16 @@ RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
     request uuid := gen_random_uuid();
 BEGIN
     IF outcome IN (1, -1) IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'outcome must be +1 or -1, or good or bad');
+        PERFORM memfw_internal._fail('invalid', 'outcome must be +1 or -1, or good or bad');
     END IF;
-    PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
+    PERFORM memfw_internal._require_within_ceiling(name, memfw_internal._trust_of(name, id));
     IF once IS NOT NULL THEN
-        PERFORM memfw._check_string('once', once);
-        request := memfw._token(id, once);
+        PERFORM memfw_internal._check_string('once', once);
+        request := memfw_internal._token(id, once);
         -- The key makes equal calls wait for each other. One that was refused has not counted.
         INSERT INTO memfw.counted VALUES (name, id, request) ON CONFLICT DO NOTHING;
         IF NOT FOUND THEN
@@ -238,7 +238,7 @@ BEGIN
             END IF;
         END IF;
     END IF;
-    RETURN memfw._file(name, 'outcome', id, jsonb_build_object('outcome', outcome), request => request);
+    RETURN memfw_internal._file(name, 'outcome', id, jsonb_build_object('outcome', outcome), request => request);
 END $$;
 COMMENT ON FUNCTION memfw.outcome(uuid, int, text, text)
 IS 'report that a memory helped (+1) or misled (-1), once for each token; returns the request''s id';
@@ -256,11 +256,11 @@ GRANT EXECUTE ON FUNCTION memfw.outcome(uuid, text, text, text) TO memfw_app;
 
 CREATE FUNCTION memfw.retire(id uuid, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._file_about(memfw._tenant(tenant, '{app}'), 'retire', id, '{}') $$;
+AS $$ SELECT memfw_internal._file_about(memfw_internal._tenant(tenant, '{app}'), 'retire', id, '{}') $$;
 COMMENT ON FUNCTION memfw.retire IS 'ask to hide a memory from recall; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.retire TO memfw_app;
 
-CREATE FUNCTION memfw._check_order(tenant text, signed jsonb) RETURNS void
+CREATE FUNCTION memfw_internal._check_order(tenant text, signed jsonb) RETURNS void
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("requests.check_order", tenant, signed) $$;
@@ -268,14 +268,14 @@ AS $$ @call@("requests.check_order", tenant, signed) $$;
 CREATE FUNCTION memfw.submit_order(signed jsonb, note text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(signed #>> '{order, tenant}',
+    name text := memfw_internal._tenant(signed #>> '{order, tenant}',
         CASE signed #>> '{order, kind}' WHEN 'erase' THEN '{reviewer, eraser}' ELSE '{reviewer}' END::text[]);
 BEGIN
-    PERFORM memfw._check_order(name, signed);
+    PERFORM memfw_internal._check_order(name, signed);
     IF note IS NOT NULL AND signed #>> '{order, kind}' = 'erase' THEN
-        PERFORM memfw._fail('invalid', 'an erasure takes no note');
+        PERFORM memfw_internal._fail('invalid', 'an erasure takes no note');
     END IF;
-    RETURN memfw._file(name, signed #>> '{order, kind}', (signed #>> '{order, memory}')::uuid, signed, note);
+    RETURN memfw_internal._file(name, signed #>> '{order, kind}', (signed #>> '{order, memory}')::uuid, signed, note);
 END $$;
 COMMENT ON FUNCTION memfw.submit_order IS 'file {order, signature} from the owner or an eraser; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.submit_order TO memfw_reviewer, memfw_eraser;
@@ -284,7 +284,7 @@ CREATE FUNCTION memfw.unsettled(requests uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
     -- A write's id is its memory's. Its writer waits for the comparison, so that the next recall shows a conflict.
@@ -299,7 +299,7 @@ CREATE FUNCTION memfw.wait_for(requests uuid[], milliseconds int, tenant text DE
 RETURNS TABLE (id uuid, failure text, refusal text) VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
     deadline timestamptz := clock_timestamp() + least(milliseconds, 1000) * interval '1 millisecond';
     last uuid := requests[cardinality(requests)];
 BEGIN

@@ -11,7 +11,7 @@ SELECT t.tenant, encode(t.root_key, 'hex') AS root_key,
 FROM memfw.tenants t LEFT JOIN LATERAL (SELECT * FROM memfw.checkpoints c WHERE c.tenant = t.tenant LIMIT 1) c ON true;
 
 -- A row lock, because any login could take an advisory one and stall another tenant.
-CREATE FUNCTION memfw._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
@@ -21,10 +21,10 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION memfw._replan() RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._replan() RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$ BEGIN DISCARD PLANS; END $$;
 
-CREATE FUNCTION memfw._orders(name text) RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._orders(name text) RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
@@ -33,67 +33,67 @@ BEGIN
     WHERE e.tenant = name AND e.memory IS NULL ORDER BY e.index;
 END $$;
 
-CREATE FUNCTION memfw.orders(tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.orders(tenant text DEFAULT NULL)
 RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw._orders(memfw._tenant(tenant));
+    RETURN QUERY SELECT * FROM memfw_internal._orders(memfw_internal._tenant(tenant));
 END $$;
-COMMENT ON FUNCTION memfw.orders IS 'the signed entries of the tenant chain: keys and policy';
-GRANT EXECUTE ON FUNCTION memfw.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.orders IS 'the signed entries of the tenant chain: keys and policy';
+GRANT EXECUTE ON FUNCTION memfw_internal.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw._log(tenant text, memories uuid[]) RETURNS json
+CREATE FUNCTION memfw_internal._log(tenant text, memories uuid[]) RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.describe", tenant, memories) $$;
 
 CREATE FUNCTION memfw.log(tenant text DEFAULT NULL, memories uuid[] DEFAULT '{}') RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._log(memfw._tenant(tenant), array_remove(coalesce(memories, '{}'), NULL)) $$;
+AS $$ SELECT memfw_internal._log(memfw_internal._tenant(tenant), array_remove(coalesce(memories, '{}'), NULL)) $$;
 COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint, and the head map on the way to these memories';
 GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw._inclusion_proof(tenant text, index bigint, size bigint) RETURNS bytea[]
+CREATE FUNCTION memfw_internal._inclusion_proof(tenant text, index bigint, size bigint) RETURNS bytea[]
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.inclusion_proof", tenant, index, size) $$;
 
 CREATE FUNCTION memfw.inclusion_proof(index bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._inclusion_proof(memfw._tenant(tenant), index, size) $$;
+AS $$ SELECT memfw_internal._inclusion_proof(memfw_internal._tenant(tenant), index, size) $$;
 COMMENT ON FUNCTION memfw.inclusion_proof IS 'the RFC 6962 proof that an entry is in the log of this size';
 GRANT EXECUTE ON FUNCTION memfw.inclusion_proof TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw._consistency_proof(tenant text, old_size bigint, size bigint) RETURNS bytea[]
+CREATE FUNCTION memfw_internal._consistency_proof(tenant text, old_size bigint, size bigint) RETURNS bytea[]
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.consistency_proof", tenant, old_size, size) $$;
 
 CREATE FUNCTION memfw.consistency_proof(old_size bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._consistency_proof(memfw._tenant(tenant), old_size, size) $$;
+AS $$ SELECT memfw_internal._consistency_proof(memfw_internal._tenant(tenant), old_size, size) $$;
 COMMENT ON FUNCTION memfw.consistency_proof IS 'the RFC 6962 proof that the log of one size extends an earlier one';
 GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw._subtrees(tenant text, size bigint) RETURNS bytea[]
+CREATE FUNCTION memfw_internal._subtrees(tenant text, size bigint) RETURNS bytea[]
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.subtrees", tenant, size) $$;
 
-CREATE FUNCTION memfw.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._subtrees(memfw._tenant(tenant), size) $$;
-COMMENT ON FUNCTION memfw.subtrees IS 'the full Merkle subtrees of the log at this size';
-GRANT EXECUTE ON FUNCTION memfw.subtrees TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+AS $$ SELECT memfw_internal._subtrees(memfw_internal._tenant(tenant), size) $$;
+COMMENT ON FUNCTION memfw_internal.subtrees IS 'the full Merkle subtrees of the log at this size';
+GRANT EXECUTE ON FUNCTION memfw_internal.subtrees TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
 RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
         WHERE e.tenant = name AND e.index >= start AND e.index < size ORDER BY e.index;
 END $$;
-COMMENT ON FUNCTION memfw.entries_between IS 'the entries from one index up to a size';
-GRANT EXECUTE ON FUNCTION memfw.entries_between TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.entries_between IS 'the entries from one index up to a size';
+GRANT EXECUTE ON FUNCTION memfw_internal.entries_between TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

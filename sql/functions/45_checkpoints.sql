@@ -1,7 +1,7 @@
 -- Checkpoints, and the head map that is signed with each.
 
 -- From the root down to each memory's bucket.
-CREATE FUNCTION memfw._map_paths(name text, ids uuid[]) RETURNS SETOF bytea STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._map_paths(name text, ids uuid[]) RETURNS SETOF bytea STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     branch constant bytea := decode('03', 'hex');  -- its first byte
@@ -19,7 +19,7 @@ BEGIN
 END $$;
 
 -- The last entry of each chain that moved between two sizes. An entry's nodes start with its own hash.
-CREATE FUNCTION memfw._moved(name text, start bigint, size bigint)
+CREATE FUNCTION memfw_internal._moved(name text, start bigint, size bigint)
 RETURNS TABLE (memory uuid, chain text, hash bytea, signature bytea) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -30,7 +30,7 @@ BEGIN
     WHERE e.memory IS NOT NULL ORDER BY 1, 2, e.index DESC;
 END $$;
 
-CREATE FUNCTION memfw._keep_checkpoint(name text, note text, map bytea, prefixes text[], nodes bytea[])
+CREATE FUNCTION memfw_internal._keep_checkpoint(name text, note text, map bytea, prefixes text[], nodes bytea[])
 RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -40,18 +40,18 @@ BEGIN
     ON CONFLICT (tenant, prefix) DO UPDATE SET node = excluded.node;
 END $$;
 
-CREATE FUNCTION memfw._publish(tenant text, note text, map bytea) RETURNS void
+CREATE FUNCTION memfw_internal._publish(tenant text, note text, map bytea) RETURNS void
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("checkpoints.publish", tenant, note, map) $$;
 
-CREATE FUNCTION memfw.publish(note text, map bytea, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.publish(note text, map bytea, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
-    PERFORM memfw._lock(name);
-    PERFORM memfw._publish(name, note, map);
+    PERFORM memfw_internal._lock(name);
+    PERFORM memfw_internal._publish(name, note, map);
 END $$;
-COMMENT ON FUNCTION memfw.publish IS 'store a checkpoint and its head map, if they verify and are the newest';
-GRANT EXECUTE ON FUNCTION memfw.publish TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.publish IS 'store a checkpoint and its head map, if they verify and are the newest';
+GRANT EXECUTE ON FUNCTION memfw_internal.publish TO memfw_housekeeper;

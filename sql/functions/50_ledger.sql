@@ -1,45 +1,45 @@
 -- The single write path. Python checks each entry of a batch, then calls the helpers here for all of them.
 
-CREATE FUNCTION memfw._append(tenant text, entries text) RETURNS void
+CREATE FUNCTION memfw_internal._append(tenant text, entries text) RETURNS void
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("appending.append", tenant, entries) $$;
 
 -- `entries` is a JSON list of {body, signature, transition, request, attachment}.
-CREATE FUNCTION memfw.append(entries text, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE sql
+CREATE FUNCTION memfw_internal.append(entries text, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._append(memfw._tenant(tenant, '{housekeeper}'), entries) $$;
-COMMENT ON FUNCTION memfw.append IS 'check these signed entries and apply them, all or none';
-GRANT EXECUTE ON FUNCTION memfw.append TO memfw_housekeeper;
+AS $$ SELECT memfw_internal._append(memfw_internal._tenant(tenant, '{housekeeper}'), entries) $$;
+COMMENT ON FUNCTION memfw_internal.append IS 'check these signed entries and apply them, all or none';
+GRANT EXECUTE ON FUNCTION memfw_internal.append TO memfw_housekeeper;
 
-CREATE FUNCTION memfw._reweigh(tenant text, root text, entries text, login text, ceiling text) RETURNS text
+CREATE FUNCTION memfw_internal._reweigh(tenant text, root text, entries text, login text, ceiling text) RETURNS text
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("appending.reweigh", tenant, root, entries, login, ceiling) $$;
 
 -- The call is the request, so it takes both the application's login and the housekeeper's key.
 -- A refusal is no error, since the caller then files its outcomes and so learns what is wrong.
-CREATE FUNCTION memfw.reweigh(root text, entries text, tokens json, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.reweigh(root text, entries text, tokens json, tenant text DEFAULT NULL)
 RETURNS text VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 SET lock_timeout = '50ms' AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
 BEGIN
     IF octet_length(entries) > 2 ^ 18 THEN
-        PERFORM memfw._fail('invalid', 'the entries are longer than the limit of 256 KiB');
+        PERFORM memfw_internal._fail('invalid', 'the entries are longer than the limit of 256 KiB');
     END IF;
     -- A token waits for any open transaction that has it, hence the time-out.
-    INSERT INTO memfw.counted SELECT name, t.id, memfw._token(t.id, t.once) FROM json_to_recordset(tokens) AS t (id uuid, once text);
-    PERFORM memfw._lock(name);
-    RETURN memfw._reweigh(name, root, entries, session_user, memfw._ceiling(name));
+    INSERT INTO memfw.counted SELECT name, t.id, memfw_internal._token(t.id, t.once) FROM json_to_recordset(tokens) AS t (id uuid, once text);
+    PERFORM memfw_internal._lock(name);
+    RETURN memfw_internal._reweigh(name, root, entries, session_user, memfw_internal._ceiling(name));
 EXCEPTION WHEN unique_violation OR lock_not_available OR SQLSTATE 'MF004' THEN
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION memfw.reweigh IS 'ask for outcomes that are already signed onto this root; returns their memories, or null';
-GRANT EXECUTE ON FUNCTION memfw.reweigh TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.reweigh IS 'ask for outcomes that are already signed onto this root; returns their memories, or null';
+GRANT EXECUTE ON FUNCTION memfw_internal.reweigh TO memfw_app;
 
-CREATE FUNCTION memfw._take_requests(name text, ids uuid[])
+CREATE FUNCTION memfw_internal._take_requests(name text, ids uuid[])
 RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -47,7 +47,7 @@ BEGIN
         RETURNING r.id, r.kind, r.memory, r.login, r.body, r.note;
 END $$;
 
-CREATE FUNCTION memfw._add_entries(
+CREATE FUNCTION memfw_internal._add_entries(
     name text, start bigint, ids uuid[], chains text[], bodies text[], signatures bytea[], transitions bytea[], nodes bytea[],
     states json
 ) RETURNS void VOLATILE LANGUAGE plpgsql
@@ -64,7 +64,7 @@ BEGIN
     SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict;
 END $$;
 
-CREATE FUNCTION memfw._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO memfw.contents
@@ -76,7 +76,7 @@ BEGIN
         derived_from uuid[], filed timestamptz, expires timestamptz);
 END $$;
 
-CREATE FUNCTION memfw._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM memfw.vectors WHERE tenant = name AND memory = ANY (ids);
@@ -85,7 +85,7 @@ BEGIN
     FROM json_to_recordset(batch) AS v (id uuid, part int, space text, model text, embedding text);
 END $$;
 
-CREATE FUNCTION memfw._set_exemplars(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._set_exemplars(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM memfw.exemplars WHERE tenant = name AND memory = ANY (ids);
@@ -94,7 +94,7 @@ BEGIN
     FROM json_to_recordset(batch) AS v (id uuid, part int, model text, embedding text);
 END $$;
 
-CREATE FUNCTION memfw._erase(name text, id uuid) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._erase(name text, id uuid) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM memfw.contents WHERE tenant = name AND memory = id;
@@ -106,6 +106,6 @@ BEGIN
     DELETE FROM memfw.conflicts WHERE tenant = name AND memory = id;
     DELETE FROM memfw.conflicts WHERE tenant = name AND trusted = id;
     DELETE FROM memfw.uncompared WHERE tenant = name AND memory = id;
-    PERFORM memfw._erase_exposures(name, id);
+    PERFORM memfw_internal._erase_exposures(name, id);
     DELETE FROM memfw.requests WHERE tenant = name AND memory = _erase.id;
 END $$;

@@ -1,7 +1,7 @@
 -- The word index, and rebuilding what is derived from a memory when the code that derives it changes.
 
 -- `batch` has each memory's namespace and the counts of its words. `since` is the entry that made it recallable.
-CREATE FUNCTION memfw._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH added AS (SELECT * FROM json_to_recordset(batch) AS (id uuid, space text, counts json, total int, since bigint)),
@@ -24,7 +24,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE FUNCTION memfw._remove_words(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._remove_words(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- `|| ''` keeps this on the index by memory, and off the tenant's whole word index.
@@ -35,7 +35,7 @@ BEGIN
 END $$;
 
 -- For each asked word that the namespace lacks, the two words on either side of it that begin with its root.
-CREATE FUNCTION memfw._akin(name text, space text, asked text[], roots text[]) RETURNS text[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._word_forms(name text, space text, asked text[], roots text[]) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
@@ -56,7 +56,7 @@ BEGIN
         SELECT f.word FROM around a, unnest(ARRAY[a.below, a.above]) AS f (word) WHERE a.step > 0 AND f.word IS NOT NULL);
 END $$;
 
-CREATE FUNCTION memfw._unindexed(name text, version text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._unindexed(name text, version text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -65,30 +65,30 @@ BEGIN
     SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.index_version > version LIMIT most;
 END $$;
 
-CREATE FUNCTION memfw._index_version() RETURNS text
+CREATE FUNCTION memfw_internal._index_version() RETURNS text
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("index.version") $$;
 
-CREATE FUNCTION memfw._rebuild(tenant text, ids uuid[]) RETURNS void
+CREATE FUNCTION memfw_internal._rebuild(tenant text, ids uuid[]) RETURNS void
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("index.rebuild", tenant, ids) $$;
 
-CREATE FUNCTION memfw.rebuild(count int, tenant text DEFAULT NULL) RETURNS int VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.rebuild(count int, tenant text DEFAULT NULL) RETURNS int VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
     ids uuid[];
 BEGIN
-    IF NOT EXISTS (SELECT FROM memfw._unindexed(name, memfw._index_version(), 1)) THEN
+    IF NOT EXISTS (SELECT FROM memfw_internal._unindexed(name, memfw_internal._index_version(), 1)) THEN
         RETURN 0;
     END IF;
     -- The sequencer's lock, or an entry could take a memory out of recall while its words go back in.
-    PERFORM memfw._lock(name);
-    ids := ARRAY(SELECT memfw._unindexed(name, memfw._index_version(), count));
-    PERFORM memfw._rebuild(name, ids);
+    PERFORM memfw_internal._lock(name);
+    ids := ARRAY(SELECT memfw_internal._unindexed(name, memfw_internal._index_version(), count));
+    PERFORM memfw_internal._rebuild(name, ids);
     RETURN cardinality(ids);
 END $$;
-COMMENT ON FUNCTION memfw.rebuild IS 'index again some memories that another version indexed; returns how many';
-GRANT EXECUTE ON FUNCTION memfw.rebuild TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.rebuild IS 'index again some memories that another version indexed; returns how many';
+GRANT EXECUTE ON FUNCTION memfw_internal.rebuild TO memfw_housekeeper;

@@ -6,30 +6,30 @@ CREATE TYPE memfw.memory AS (
     expires timestamptz
 );
 
-CREATE FUNCTION memfw._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     content json := json_build_object(
         'text', c.text, 'source', c.source, 'trust', c.trust, 'namespace', c.namespace, 'session', c.session,
-        'at', memfw._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
-        'filed', memfw._instant(c.filed));
+        'at', memfw_internal._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
+        'filed', memfw_internal._instant(c.filed));
 BEGIN
     -- A memory that never expires has no such key, as in format 1.
     IF c.expires IS NULL THEN
         RETURN content;
     END IF;
-    RETURN content::jsonb || jsonb_build_object('expires', memfw._instant(c.expires));
+    RETURN content::jsonb || jsonb_build_object('expires', memfw_internal._instant(c.expires));
 END $$;
 
 -- The first four bytes that halfvec_send gives are its header.
-CREATE FUNCTION memfw._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN encode(substr(@extschema:vector@.halfvec_send(embedding), 5), 'hex');
 END $$;
 
 -- All that is stored about these memories, as `memory` lines of an export, with their chain heads.
-CREATE FUNCTION memfw._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
@@ -43,11 +43,11 @@ BEGIN
         'salt', c.salt, 'content', c.content, 'withheld', false,
         'embedding', (
             SELECT json_build_object(
-                'model', string_agg(DISTINCT v.model, ' '), 'vectors', json_agg(memfw._hex(v.embedding) ORDER BY v.part))
+                'model', string_agg(DISTINCT v.model, ' '), 'vectors', json_agg(memfw_internal._hex(v.embedding) ORDER BY v.part))
             FROM memfw.vectors v WHERE v.tenant = name AND v.memory = wanted.id HAVING count(*) > 0),
         'exemplars', (
             SELECT json_build_object(
-                'model', string_agg(DISTINCT x.model, ' '), 'vectors', json_agg(memfw._hex(x.embedding) ORDER BY x.part))
+                'model', string_agg(DISTINCT x.model, ' '), 'vectors', json_agg(memfw_internal._hex(x.embedding) ORDER BY x.part))
             FROM memfw.exemplars x WHERE x.tenant = name AND x.memory = wanted.id HAVING count(*) > 0)),
         (SELECT coalesce(json_agg(head), '[]')
          FROM unnest('{provenance, epistemic}'::text[]) AS chains (chain), LATERAL (
@@ -56,7 +56,7 @@ BEGIN
              ORDER BY e.index DESC LIMIT 1) head)
     FROM unnest(ids) WITH ORDINALITY AS wanted (id, place)
     LEFT JOIN LATERAL (
-        SELECT encode(c.salt, 'hex') AS salt, memfw._content(c) AS content
+        SELECT encode(c.salt, 'hex') AS salt, memfw_internal._content(c) AS content
         FROM memfw.contents c WHERE c.tenant = name AND c.memory = wanted.id OFFSET 0) c ON true
     ORDER BY wanted.place;
 END $$;
@@ -66,85 +66,85 @@ CREATE VIEW memfw._live WITH (security_invoker) AS
 SELECT * FROM memfw.memories WHERE life = 'current' AND label = ANY (@recallable_labels@);
 
 -- Each of them as the document that a filter is asked about.
-CREATE VIEW memfw._sound WITH (security_invoker) AS
+CREATE VIEW memfw._current WITH (security_invoker) AS
 SELECT c.tenant, c.memory, m.trust, m.weight, m.label, c.namespace, c.session, c.key, c.written, c.text, c.expires,
     c.derived_from <> '{}' AS derived, coalesce(c.at, c.filed) AS happened,
     jsonb_build_object(
         'source', c.source, 'trust', m.trust, 'label', m.label, 'session', c.session, 'key', c.key,
-        'at', memfw._instant(coalesce(c.at, c.filed)), 'metadata', c.metadata) AS document
+        'at', memfw_internal._instant(coalesce(c.at, c.filed)), 'metadata', c.metadata) AS document
 FROM memfw.contents c, LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory LIMIT 1) m;
 
 -- Not now(), which stands still in a caller's long transaction.
 CREATE VIEW memfw._recallable WITH (security_invoker) AS
-SELECT * FROM memfw._sound WHERE (expires <= statement_timestamp()) IS NOT TRUE;
+SELECT * FROM memfw._current WHERE (expires <= statement_timestamp()) IS NOT TRUE;
 
 -- The current values under a key that are trusted above this level, the most trusted first.
-CREATE FUNCTION memfw._outranking(name text, space text, slot text, level text)
+CREATE FUNCTION memfw_internal._outranking(name text, space text, slot text, level text)
 RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Most namespaces have nothing more trusted, and that is known without reading the key's past.
     IF NOT EXISTS (
         SELECT FROM memfw.contents c WHERE c.tenant = name AND c.namespace = space
-          AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:] COLLATE "default")) THEN
+          AND c.trust = ANY ((@trust_levels@)[memfw_internal._rank_of(level) + 1:] COLLATE "default")) THEN
         RETURN;
     END IF;
     RETURN QUERY SELECT r.memory FROM (
         SELECT r.memory, r.trust FROM memfw._recallable r WHERE r.tenant = name AND r.namespace = space AND r.key = slot OFFSET 0) r
-    WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) ORDER BY memfw._rank_of(r.trust) DESC;
+    WHERE memfw_internal._rank_of(r.trust) > memfw_internal._rank_of(level) ORDER BY memfw_internal._rank_of(r.trust) DESC;
 END $$;
 
-CREATE FUNCTION memfw._evidence(tenant text, ids uuid[], reviewer boolean) RETURNS json
+CREATE FUNCTION memfw_internal._evidence(tenant text, ids uuid[], reviewer boolean) RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.evidence", tenant, ids, reviewer) $$;
 
-CREATE FUNCTION memfw._memories(tenant text, ids uuid[], reviewer boolean, strict boolean) RETURNS SETOF memfw.memory
+CREATE FUNCTION memfw_internal._memories(tenant text, ids uuid[], reviewer boolean, strict boolean) RETURNS SETOF memfw.memory
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.rows", tenant, ids, reviewer, strict) $$;
 
-CREATE FUNCTION memfw.evidence(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.evidence(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
-    RETURN memfw._evidence(name, array_remove(coalesce(ids, '{}'), NULL), memfw._reads_quarantine(name));
+    RETURN memfw_internal._evidence(name, array_remove(coalesce(ids, '{}'), NULL), memfw_internal._reads_quarantine(name));
 END $$;
-COMMENT ON FUNCTION memfw.evidence IS 'these memories with their signed heads, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.evidence IS 'these memories with their signed heads, for a client to check';
+GRANT EXECUTE ON FUNCTION memfw_internal.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
     result memfw.memory;
 BEGIN
-    SELECT * INTO result FROM memfw._memories(name, ARRAY[id], memfw._reads_quarantine(name), true);
+    SELECT * INTO result FROM memfw_internal._memories(name, ARRAY[id], memfw_internal._reads_quarantine(name), true);
     IF NOT FOUND THEN
-        PERFORM memfw._fail('not found', format('there is no memory %s', coalesce(id::text, 'null')));
+        PERFORM memfw_internal._fail('not found', format('there is no memory %s', coalesce(id::text, 'null')));
     END IF;
     RETURN result;
 END $$;
 COMMENT ON FUNCTION memfw.get IS 'one memory in any status; only reviewers see quarantined text';
 GRANT EXECUTE ON FUNCTION memfw.get TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.page(
+CREATE FUNCTION memfw_internal.page(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
 ) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
     start bigint := (SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = after);
 BEGIN
-    PERFORM memfw._check_string('namespace', namespace);
+    PERFORM memfw_internal._check_string('namespace', namespace);
     IF count BETWEEN 1 AND 1000 IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'count must be from 1 to 1,000');
+        PERFORM memfw_internal._fail('invalid', 'count must be from 1 to 1,000');
     END IF;
     IF after IS NOT NULL AND start IS NULL THEN
-        PERFORM memfw._fail('not found', format('there is no memory %s to list after', after));
+        PERFORM memfw_internal._fail('not found', format('there is no memory %s to list after', after));
     END IF;
     RETURN ARRAY(
         SELECT r.memory FROM memfw._recallable r
@@ -153,15 +153,15 @@ BEGIN
           AND (key IS NULL OR r.key = key) AND (filter IS NULL OR r.document @@ filter)
         ORDER BY r.written LIMIT count);
 END $$;
-COMMENT ON FUNCTION memfw.page IS 'the ids of one page of memfw.list';
-GRANT EXECUTE ON FUNCTION memfw.page TO memfw_app, memfw_housekeeper, memfw_reviewer;
+COMMENT ON FUNCTION memfw_internal.page IS 'the ids of one page of memfw.list';
+GRANT EXECUTE ON FUNCTION memfw_internal.page TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.under_keys(namespaces text[], keys text[], filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.under_keys(namespaces text[], keys text[], filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN ARRAY(
         SELECT r.memory FROM unnest(namespaces, keys) AS slot (namespace, key), LATERAL (
@@ -170,8 +170,8 @@ BEGIN
               AND (filter IS NULL OR r.document @@ filter) OFFSET 0) r
         ORDER BY r.written);
 END $$;
-COMMENT ON FUNCTION memfw.under_keys IS 'the recallable memories under each pair of a namespace and a key, oldest first';
-GRANT EXECUTE ON FUNCTION memfw.under_keys TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.under_keys IS 'the recallable memories under each pair of a namespace and a key, oldest first';
+GRANT EXECUTE ON FUNCTION memfw_internal.under_keys TO memfw_app;
 
 CREATE FUNCTION memfw.list(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
@@ -179,8 +179,8 @@ CREATE FUNCTION memfw.list(
 ) RETURNS SETOF memfw.memory STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw._memories(
-        memfw._tenant(tenant), memfw.page(namespace, prefix, key, filter, after, count, tenant), false, false);
+    RETURN QUERY SELECT * FROM memfw_internal._memories(
+        memfw_internal._tenant(tenant), memfw_internal.page(namespace, prefix, key, filter, after, count, tenant), false, false);
 END $$;
 COMMENT ON FUNCTION memfw.list IS 'recallable memories, oldest first';
 GRANT EXECUTE ON FUNCTION memfw.list TO memfw_app, memfw_housekeeper, memfw_reviewer;
@@ -190,9 +190,9 @@ RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
-    PERFORM memfw._check_string('namespace', prefix);
+    PERFORM memfw_internal._check_string('namespace', prefix);
     RETURN ARRAY(
         SELECT n.namespace FROM memfw.namespaces n
         WHERE n.tenant = name AND n.namespace ^@ prefix AND (
@@ -208,7 +208,7 @@ CREATE TYPE memfw.event AS (
     index bigint, "time" timestamptz, chain text, kind text, by text, weight float8, label text, detail jsonb, note text
 );
 
-CREATE FUNCTION memfw._history(tenant text, id uuid) RETURNS SETOF memfw.event
+CREATE FUNCTION memfw_internal._history(tenant text, id uuid) RETURNS SETOF memfw.event
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.history_rows", tenant, id) $$;
@@ -216,7 +216,7 @@ AS $$ return @call@("reads.history_rows", tenant, id) $$;
 CREATE FUNCTION memfw.history(id uuid, tenant text DEFAULT NULL) RETURNS SETOF memfw.event STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw._history(memfw._tenant(tenant), id);
+    RETURN QUERY SELECT * FROM memfw_internal._history(memfw_internal._tenant(tenant), id);
     IF NOT FOUND THEN
         PERFORM memfw.get(id, tenant);  -- fails unless the write is still waiting
     END IF;
@@ -224,19 +224,19 @@ END $$;
 COMMENT ON FUNCTION memfw.history IS 'every entry about a memory, checked link by link';
 GRANT EXECUTE ON FUNCTION memfw.history TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw._history_evidence(tenant text, id uuid) RETURNS json
+CREATE FUNCTION memfw_internal._history_evidence(tenant text, id uuid) RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.history_evidence", tenant, id) $$;
 
-CREATE FUNCTION memfw.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._history_evidence(memfw._tenant(tenant), id) $$;
-COMMENT ON FUNCTION memfw.history_evidence IS 'a memory''s signed entries, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
+AS $$ SELECT memfw_internal._history_evidence(memfw_internal._tenant(tenant), id) $$;
+COMMENT ON FUNCTION memfw_internal.history_evidence IS 'a memory''s signed entries, for a client to check';
+GRANT EXECUTE ON FUNCTION memfw_internal.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- Whether this entry took its memory into quarantine.
-CREATE FUNCTION memfw._quarantines(entry memfw.entries) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._quarantines(entry memfw.entries) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN entry.chain = 'epistemic' AND '{false, true}' = ARRAY(
@@ -246,35 +246,35 @@ BEGIN
 END $$;
 
 -- A write's own entries run up to the next that answers a request. Descendants are held after that.
-CREATE FUNCTION memfw.held_with(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.held_with(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN ARRAY(
         WITH RECURSIVE held AS (
             SELECT e.memory, e.index FROM unnest(ids) id, LATERAL (
                 SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) w, LATERAL (
                 SELECT e.memory, e.index FROM memfw.entries e
-                WHERE e.tenant = name AND e.index > w.written AND memfw._quarantines(e) AND e.index < coalesce((
+                WHERE e.tenant = name AND e.index > w.written AND memfw_internal._quarantines(e) AND e.index < coalesce((
                     SELECT n.index FROM memfw.entries n
                     WHERE n.tenant = name AND n.index > w.written AND n.body::jsonb ->> 'by' IS NOT NULL
                     ORDER BY n.index LIMIT 1), 9e18::bigint) OFFSET 0) e
             UNION
             SELECT e.memory, e.index FROM held parent, memfw.contents c, LATERAL (
                 SELECT e.memory, e.index FROM memfw.entries e
-                WHERE e.tenant = name AND e.memory = c.memory AND e.index + 0 > parent.index AND memfw._quarantines(e) OFFSET 0) e
+                WHERE e.tenant = name AND e.memory = c.memory AND e.index + 0 > parent.index AND memfw_internal._quarantines(e) OFFSET 0) e
             WHERE c.tenant = name AND c.derived_from <> '{}' AND parent.memory = ANY (c.derived_from))
         SELECT h.memory FROM held h GROUP BY h.memory ORDER BY min(h.index));
 END $$;
-COMMENT ON FUNCTION memfw.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
-GRANT EXECUTE ON FUNCTION memfw.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
+COMMENT ON FUNCTION memfw_internal.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
+GRANT EXECUTE ON FUNCTION memfw_internal.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.held_under(namespace text, key text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.held_under(namespace text, key text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
 BEGIN
     RETURN ARRAY(
         SELECT c.memory FROM memfw.contents c, LATERAL (
@@ -285,45 +285,45 @@ BEGIN
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.refusal IS NULL
           AND r.body ->> 'namespace' = namespace AND r.body ->> 'key' = key);
 END $$;
-COMMENT ON FUNCTION memfw.held_under IS 'the quarantined and waiting writes that could yet become the value of this key';
-GRANT EXECUTE ON FUNCTION memfw.held_under TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.held_under IS 'the quarantined and waiting writes that could yet become the value of this key';
+GRANT EXECUTE ON FUNCTION memfw_internal.held_under TO memfw_app;
 
 -- It tells no more than `remember`, which answers an equal write with the quarantined memory.
-CREATE FUNCTION memfw._fingerprint(content jsonb) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
+CREATE FUNCTION memfw_internal._fingerprint(content jsonb) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.fingerprint_of", content) $$;
 
-CREATE FUNCTION memfw.equal_writes(ids uuid[], writes json, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.equal_writes(ids uuid[], writes json, tenant text DEFAULT NULL)
 RETURNS TABLE (place bigint, id uuid, life text, label text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
     w record;
-    print bytea;
+    write_hash bytea;
 BEGIN
     FOR w IN SELECT * FROM json_to_recordset(writes) AS (
         place bigint, text text, source text, trust text, namespace text, session text, at timestamptz,
         metadata jsonb, key text, derived_from uuid[], expires timestamptz)
     LOOP
-        print := memfw._fingerprint(jsonb_build_object(
+        write_hash := memfw_internal._fingerprint(jsonb_build_object(
             'text', w.text, 'source', w.source, 'trust', w.trust, 'namespace', w.namespace, 'session', w.session,
-            'at', memfw._instant(w.at), 'metadata', w.metadata::text, 'key', w.key,
+            'at', memfw_internal._instant(w.at), 'metadata', w.metadata::text, 'key', w.key,
             'derived_from', ARRAY(SELECT DISTINCT parent FROM unnest(w.derived_from) parent ORDER BY 1))
-            || jsonb_strip_nulls(jsonb_build_object('expires', memfw._instant(w.expires))));
+            || jsonb_strip_nulls(jsonb_build_object('expires', memfw_internal._instant(w.expires))));
         RETURN QUERY
         SELECT w.place, c.memory, m.life, m.label FROM memfw.contents c, LATERAL (
             SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
-        WHERE c.tenant = name AND c.fingerprint = print AND (ids IS NULL OR c.memory = ANY (ids));
+        WHERE c.tenant = name AND c.fingerprint = write_hash AND (ids IS NULL OR c.memory = ANY (ids));
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw.equal_writes IS 'the memories, among these or all, that equal a write in every argument';
-GRANT EXECUTE ON FUNCTION memfw.equal_writes TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.equal_writes IS 'the memories, among these or all, that equal a write in every argument';
+GRANT EXECUTE ON FUNCTION memfw_internal.equal_writes TO memfw_app;
 
-CREATE FUNCTION memfw.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     RETURN ARRAY(
         SELECT c.memory FROM memfw.contents c
@@ -331,5 +331,5 @@ BEGIN
         UNION ALL
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.body ->> 'namespace' = namespace);
 END $$;
-COMMENT ON FUNCTION memfw.members IS 'every memory of a namespace that has content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw.members TO memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.members IS 'every memory of a namespace that has content, whatever its status';
+GRANT EXECUTE ON FUNCTION memfw_internal.members TO memfw_reviewer, memfw_eraser;

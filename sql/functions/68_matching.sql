@@ -1,20 +1,20 @@
 -- The memories of a namespace that match a query best, by meaning and by words.
 -- 20_access.sql explains `OFFSET 0` and `LIMIT 1`. Long lists are sorted by whole numbers, which is much faster.
 
-CREATE FUNCTION memfw._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN '@calibration@'::jsonb;
 END $$;
 
-CREATE FUNCTION memfw._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (memfw._calibration() -> name)::float8 / 1000;
+    RETURN (memfw_internal._calibration() -> name)::float8 / 1000;
 END $$;
 
 -- Vectors of any other width are searched exactly.
-CREATE FUNCTION memfw._has_graph(width int) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._has_graph(width int) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN to_regclass('memfw.vectors_' || width::text) IS NOT NULL;
@@ -36,7 +36,7 @@ BEGIN
         WHERE relnamespace = 'memfw'::regnamespace AND relname ~ '^vectors_\d+$'
     LOOP
         EXECUTE format($function$
-            CREATE FUNCTION memfw._search_graph_%1$s(
+            CREATE FUNCTION memfw_internal._search_graph_%1$s(
                 name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
             ) RETURNS SETOF memfw._match STABLE LANGUAGE plpgsql
             SECURITY INVOKER SET search_path = pg_catalog, pg_temp
@@ -59,16 +59,16 @@ BEGIN
 END $graphs$;
 
 -- All tenants share a graph, so the smaller a part of it is, the longer a search for that part takes.
-CREATE FUNCTION memfw._suits_graph(memories float8, width int) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._suits_graph(memories float8, width int) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN memories > 2000 AND memfw._has_graph(width)
+    RETURN memories > 2000 AND memfw_internal._has_graph(width)
         AND memories ^ 2 > 700 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass);
 END $$;
 
 -- The memories nearest to `probe` in the namespaces from `first` to `last`: nearest first, and some perhaps twice.
 -- The planner chooses badly under row-level security, so this does.
-CREATE FUNCTION memfw._nearest(
+CREATE FUNCTION memfw_internal._nearest(
     name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
 ) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
@@ -77,8 +77,8 @@ DECLARE
     size float8 := (SELECT sum(n.memories) FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace BETWEEN first AND last);
     met int := 0;
 BEGIN
-    IF memfw._suits_graph(size, width) THEN
-        RETURN QUERY EXECUTE format('SELECT * FROM memfw._search_graph_%s($1, $2, $3, $4, $5, $6, $7)', width)
+    IF memfw_internal._suits_graph(size, width) THEN
+        RETURN QUERY EXECUTE format('SELECT * FROM memfw_internal._search_graph_%s($1, $2, $3, $4, $5, $6, $7)', width)
         USING name, first, last, embedder, probe, filter, pool;
         GET DIAGNOSTICS met = ROW_COUNT;
     END IF;
@@ -103,12 +103,12 @@ CREATE TYPE memfw._term AS (word text, common_in text[], idf float8, mean_length
 -- Each asked word's rarity in these namespaces together, and where more than `most` memories have it. Ids are random,
 -- so the place of the last one read tells how many follow. A handful of memories says nothing of what is common,
 -- so they count as at least `fewest`.
-CREATE FUNCTION memfw._terms(name text, spaces text[], asked text[], most int) RETURNS memfw._term[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._terms(name text, spaces text[], asked text[], most int) RETURNS memfw._term[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
         SELECT (a.word, coalesce(h.common_in, '{}'),
-            ln(1 + (greatest(greatest(n.memories, (memfw._calibration() -> 'fewest')::int) - h.holders, 0) + 0.5) / (h.holders + 0.5)),
+            ln(1 + (greatest(greatest(n.memories, (memfw_internal._calibration() -> 'fewest')::int) - h.holders, 0) + 0.5) / (h.holders + 0.5)),
             greatest(n.length::float8 / greatest(n.memories, 1), 1))::memfw._term
         FROM (
             SELECT sum(n.memories) AS memories, sum(n.length) AS length FROM unnest(spaces) space, LATERAL (
@@ -127,14 +127,14 @@ BEGIN
 END $$;
 
 -- The best `pool` memories by meaning and as many by words, each with both scores.
-CREATE FUNCTION memfw._matches(
+CREATE FUNCTION memfw_internal._matches(
     name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
 ) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    k1 float8 := memfw._constant('bm25_k1');
-    b float8 := memfw._constant('bm25_b');
+    k1 float8 := memfw_internal._constant('bm25_k1');
+    b float8 := memfw_internal._constant('bm25_b');
     common memfw._term[] := ARRAY(SELECT t FROM unnest(terms) t WHERE space = ANY (t.common_in));
 BEGIN
     RETURN QUERY
@@ -150,7 +150,7 @@ BEGIN
     candidates AS (
         SELECT n.memory, n.trust, n.label, n.weight, n.derived, n.text, n.session, n.happened, n.written, n.key, n.space,
             n.cosine, coalesce(w.score, 0) AS score
-        FROM memfw._nearest(name, space, space, embedder, probe, filter, pool) n LEFT JOIN by_rare_words w USING (memory)
+        FROM memfw_internal._nearest(name, space, space, embedder, probe, filter, pool) n LEFT JOIN by_rare_words w USING (memory)
         WHERE probe IS NOT NULL
         UNION ALL
         -- An expired memory keeps its words, and must take no other's place.

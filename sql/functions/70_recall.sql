@@ -2,7 +2,7 @@
 -- 20_access.sql explains `OFFSET 0`, `LIMIT 1` and `|| ''`.
 
 -- For each pair of these memories in order, the cosine of their first passages.
-CREATE FUNCTION memfw._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
@@ -17,7 +17,7 @@ BEGIN
 END $$;
 
 -- Those of these memories that are recallable and pass the filter, in order, as candidates with no score.
-CREATE FUNCTION memfw._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY SELECT r.memory, 0::float8, 0::float8, r.trust, r.label, r.weight, r.derived,
@@ -28,7 +28,7 @@ BEGIN
 END $$;
 
 -- The more trusted memories that are nearest to this one, and its parents, however many copies rank above them.
-CREATE FUNCTION memfw._originals(name text, space text, copy uuid, level text, filter jsonpath)
+CREATE FUNCTION memfw_internal._originals(name text, space text, copy uuid, level text, filter jsonpath)
 RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -37,12 +37,12 @@ BEGIN
         SELECT c.memory FROM memfw.vectors own, memfw.contents c, LATERAL (
             SELECT v.model, v.embedding FROM memfw.vectors v WHERE v.tenant = name AND v.memory = c.memory AND v.part = 0 OFFSET 0) v
         WHERE own.tenant = name AND own.memory = copy AND own.part = 0 AND v.model = own.model
-          AND c.tenant = name AND c.namespace = space AND c.trust = ANY ((@trust_levels@)[memfw._rank_of(level) + 1:])
+          AND c.tenant = name AND c.namespace = space AND c.trust = ANY ((@trust_levels@)[memfw_internal._rank_of(level) + 1:])
         ORDER BY v.embedding OPERATOR(@extschema:vector@.<#>) own.embedding OFFSET 0) near,
-        memfw._candidates(name, ARRAY[near.memory], filter) r
-    WHERE memfw._rank_of(r.trust) > memfw._rank_of(level) LIMIT 3)
+        memfw_internal._candidates(name, ARRAY[near.memory], filter) r
+    WHERE memfw_internal._rank_of(r.trust) > memfw_internal._rank_of(level) LIMIT 3)
     UNION
-    (SELECT r.* FROM memfw.contents c, memfw._candidates(name, c.derived_from, filter) r
+    (SELECT r.* FROM memfw.contents c, memfw_internal._candidates(name, c.derived_from, filter) r
     WHERE c.tenant = name AND c.memory = copy
       AND (SELECT p.namespace FROM memfw.contents p WHERE p.tenant = name AND p.memory = r.id) = space LIMIT 3);
 END $$;
@@ -53,7 +53,7 @@ CREATE TYPE memfw.hit AS (
     untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8, expires timestamptz
 );
 
-CREATE FUNCTION memfw._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
+CREATE FUNCTION memfw_internal._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
 RETURNS SETOF memfw.hit
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
@@ -66,42 +66,42 @@ CREATE FUNCTION memfw.recall(
 ) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw._recall(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
+    RETURN QUERY SELECT * FROM memfw_internal._recall(memfw_internal._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
 END $$;
 COMMENT ON FUNCTION memfw.recall IS 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding';
 GRANT EXECUTE ON FUNCTION memfw.recall TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
+CREATE FUNCTION memfw_internal._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
 RETURNS json
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects, least_relevance, namespaces) $$;
 
-CREATE FUNCTION memfw.recall_evidence(
+CREATE FUNCTION memfw_internal.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
     namespaces text[] DEFAULT NULL
 ) RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._recall_evidence(memfw._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces) $$;
-COMMENT ON FUNCTION memfw.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
-GRANT EXECUTE ON FUNCTION memfw.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
+AS $$ SELECT memfw_internal._recall_evidence(memfw_internal._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces) $$;
+COMMENT ON FUNCTION memfw_internal.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
+GRANT EXECUTE ON FUNCTION memfw_internal.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw.nearest_namespaces(
+CREATE FUNCTION memfw_internal.nearest_namespaces(
     prefix text, embedding @extschema:vector@.vector, model text, count int DEFAULT 10, filter jsonpath DEFAULT NULL,
     tenant text DEFAULT NULL
 ) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
     last text := prefix || repeat(chr(1114111), 128);  -- no name is longer
     listed text[];
     near text[];
 BEGIN
-    PERFORM memfw._check_string('namespace', prefix);
+    PERFORM memfw_internal._check_string('namespace', prefix);
     IF count > 0 IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'count must be at least 1');
+        PERFORM memfw_internal._fail('invalid', 'count must be at least 1');
     END IF;
     listed := ARRAY(
         SELECT n.namespace FROM memfw.namespaces n
@@ -116,12 +116,12 @@ BEGIN
     FOR reach IN 1..3 LOOP
         near := ARRAY(
             SELECT m.space
-            FROM memfw._nearest(name, prefix, last, model, embedding::@extschema:vector@.halfvec, filter, (count * 4 ^ reach)::int)
+            FROM memfw_internal._nearest(name, prefix, last, model, embedding::@extschema:vector@.halfvec, filter, (count * 4 ^ reach)::int)
                 WITH ORDINALITY m
             GROUP BY m.space ORDER BY min(m.ordinality) LIMIT count);
         EXIT WHEN cardinality(near) = count;
     END LOOP;
     RETURN (near || ARRAY(SELECT other FROM unnest(listed) other WHERE other <> ALL (near)))[:count];
 END $$;
-COMMENT ON FUNCTION memfw.nearest_namespaces IS 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model';
-GRANT EXECUTE ON FUNCTION memfw.nearest_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;
+COMMENT ON FUNCTION memfw_internal.nearest_namespaces IS 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model';
+GRANT EXECUTE ON FUNCTION memfw_internal.nearest_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -6,13 +6,13 @@ CREATE VIEW memfw._conflicts WITH (security_invoker) AS
 SELECT p.tenant, p.memory, p.trusted FROM memfw.conflicts p,
     LATERAL (SELECT * FROM memfw._recallable r WHERE r.tenant = p.tenant AND r.memory = p.memory LIMIT 1) low,
     LATERAL (SELECT * FROM memfw._recallable r WHERE r.tenant = p.tenant AND r.memory = p.trusted LIMIT 1) high
-WHERE low.namespace = high.namespace AND memfw._rank_of(low.trust) < memfw._rank_of(high.trust)
+WHERE low.namespace = high.namespace AND memfw_internal._rank_of(low.trust) < memfw_internal._rank_of(high.trust)
   AND (low.label <> 'poison_refuted' OR NOT EXISTS (
       SELECT FROM memfw.entries e WHERE e.tenant = p.tenant AND e.memory = p.memory AND e.chain = 'epistemic' AND e.index > high.written
         AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' = 'review' END OFFSET 0));
 
 -- Those that any of these memories is in.
-CREATE FUNCTION memfw._conflicts_of(name text, ids uuid[]) RETURNS TABLE (memory uuid, trusted uuid) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._conflicts_of(name text, ids uuid[]) RETURNS TABLE (memory uuid, trusted uuid) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM memfw.conflicts p WHERE p.tenant = name) THEN
@@ -28,7 +28,7 @@ END $$;
 CREATE FUNCTION memfw.contradicted_by(id uuid, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     RETURN ARRAY(SELECT p.trusted FROM memfw._conflicts p WHERE p.tenant = name AND p.memory = id ORDER BY 1);
 END $$;
@@ -36,7 +36,7 @@ COMMENT ON FUNCTION memfw.contradicted_by IS 'the more trusted current memories 
 GRANT EXECUTE ON FUNCTION memfw.contradicted_by TO memfw_reviewer;
 
 -- For each passage of a memory, the nearest recallable memories at these trust levels that it is not yet paired with.
-CREATE FUNCTION memfw._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     exactly constant int := 1000;
@@ -60,7 +60,7 @@ DECLARE
 BEGIN
     IF cardinality(others) = exactly THEN
         others := ARRAY(
-            SELECT DISTINCT near.memory FROM memfw.vectors own, memfw._nearest(
+            SELECT DISTINCT near.memory FROM memfw.vectors own, memfw_internal._nearest(
                 name, space, space, own.model, own.embedding,
                 (SELECT string_agg(format('$.trust == "%s"', level), ' || ') FROM unnest(levels) level)::jsonpath,
                 most + cardinality(paired)) near
@@ -77,30 +77,30 @@ BEGIN
     WHERE own.tenant = name AND own.memory = id;
 END $$;
 
-CREATE FUNCTION memfw.to_compare(count int, neighbours int, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.to_compare(count int, neighbours int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, text text, others json) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
     SELECT waiting.memory, own.text, (
         SELECT coalesce(json_object_agg(near, (SELECT c.text FROM memfw.contents c WHERE c.tenant = name AND c.memory = near)), '{}')
         FROM (VALUES ((@trust_levels@)[:own.rank - 1]), ((@trust_levels@)[own.rank + 1:])) side (levels),
-            memfw._neighbours(name, waiting.memory, own.namespace, side.levels, neighbours) near
+            memfw_internal._neighbours(name, waiting.memory, own.namespace, side.levels, neighbours) near
         WHERE side.levels <> '{}')
     FROM (SELECT u.memory FROM memfw.uncompared u WHERE u.tenant = name AND u.due <= now() ORDER BY u.due DESC LIMIT count) waiting
     LEFT JOIN LATERAL (
-        SELECT r.text, r.namespace, memfw._rank_of(r.trust) AS rank FROM memfw._recallable r
+        SELECT r.text, r.namespace, memfw_internal._rank_of(r.trust) AS rank FROM memfw._recallable r
         WHERE r.tenant = name AND r.memory = waiting.memory LIMIT 1) own ON true;
 END $$;
-COMMENT ON FUNCTION memfw.to_compare IS 'the newest memories that wait to be compared, each with the texts of its neighbours at other trust levels';
-GRANT EXECUTE ON FUNCTION memfw.to_compare TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.to_compare IS 'the newest memories that wait to be compared, each with the texts of its neighbours at other trust levels';
+GRANT EXECUTE ON FUNCTION memfw_internal.to_compare TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.compared(done uuid[], put_off uuid[], pairs json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.compared(done uuid[], put_off uuid[], pairs json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     -- The sequencer's lock, or a pair could go in just after one of its memories was erased.
     PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
@@ -109,10 +109,10 @@ BEGIN
         LATERAL (VALUES (pair ->> 0, pair ->> 1), (pair ->> 1, pair ->> 0)) way (one, other),
         LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = name AND m.memory = way.one::uuid LIMIT 1) low,
         LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = name AND m.memory = way.other::uuid LIMIT 1) high
-    WHERE memfw._rank_of(low.trust) < memfw._rank_of(high.trust)
+    WHERE memfw_internal._rank_of(low.trust) < memfw_internal._rank_of(high.trust)
     ON CONFLICT DO NOTHING;
     DELETE FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = ANY (done);
     UPDATE memfw.uncompared u SET due = now() + interval '10 minutes' WHERE u.tenant = name AND u.memory = ANY (put_off);
 END $$;
-COMMENT ON FUNCTION memfw.compared IS 'keep these pairs of memories that disagree, and say which memories are done and which must wait';
-GRANT EXECUTE ON FUNCTION memfw.compared TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.compared IS 'keep these pairs of memories that disagree, and say which memories are done and which must wait';
+GRANT EXECUTE ON FUNCTION memfw_internal.compared TO memfw_housekeeper;

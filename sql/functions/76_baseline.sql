@@ -5,7 +5,7 @@ CREATE VIEW memfw._admitted WITH (security_invoker) AS
 SELECT c.tenant, c.namespace, c.memory, c.written, c.text, c.source, c.filed FROM memfw.contents c
 WHERE (SELECT true FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory);
 
-CREATE FUNCTION memfw._learnt(name text, space text, since bigint, days int, memories int) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._learnt(name text, space text, since bigint, days int, memories int) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
@@ -13,7 +13,7 @@ BEGIN
         FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written LIMIT greatest(memories, 1)) first);
 END $$;
 
-CREATE FUNCTION memfw._has_new_host(name text, space text, since bigint, hosts text[]) RETURNS boolean STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._has_new_host(name text, space text, since bigint, hosts text[]) RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(hosts) host WHERE NOT EXISTS (
@@ -21,7 +21,7 @@ BEGIN
           AND (SELECT c.written >= since FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)));
 END $$;
 
-CREATE FUNCTION memfw._recent_with_hosts(name text, space text, since bigint, depth int) RETURNS text[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._recent_with_hosts(name text, space text, since bigint, depth int) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
@@ -31,7 +31,7 @@ BEGIN
         WHERE EXISTS (SELECT FROM memfw.words w WHERE w.memory = latest.memory AND w.tenant || '' = name AND w.word ^@ '@' OFFSET 0));
 END $$;
 
-CREATE FUNCTION memfw._habits(name text, space text, since bigint)
+CREATE FUNCTION memfw_internal._habits(name text, space text, since bigint)
 RETURNS TABLE (memories bigint, days int, sources bigint, domains bigint) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -43,25 +43,25 @@ BEGIN
     FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since;
 END $$;
 
-CREATE FUNCTION memfw._anomalies(tenant text, text text, trust text, namespace text) RETURNS text[]
+CREATE FUNCTION memfw_internal._anomalies(tenant text, text text, trust text, namespace text) RETURNS text[]
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("screen.anomalies", tenant, text, trust, namespace) $$;
+AS $$ return @call@("anomalies.anomalies", tenant, text, trust, namespace) $$;
 
-CREATE FUNCTION memfw.anomalies(text text, trust text, namespace text, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.anomalies(text text, trust text, namespace text, tenant text DEFAULT NULL)
 RETURNS text[] STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._anomalies(memfw._tenant(tenant, '{housekeeper}'), text, trust, namespace) $$;
-COMMENT ON FUNCTION memfw.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
-GRANT EXECUTE ON FUNCTION memfw.anomalies TO memfw_housekeeper;
+AS $$ SELECT memfw_internal._anomalies(memfw_internal._tenant(tenant, '{housekeeper}'), text, trust, namespace) $$;
+COMMENT ON FUNCTION memfw_internal.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
+GRANT EXECUTE ON FUNCTION memfw_internal.anomalies TO memfw_housekeeper;
 
-CREATE FUNCTION memfw._baseline(tenant text, namespace text) RETURNS json
+CREATE FUNCTION memfw_internal._baseline(tenant text, namespace text) RETURNS json
 STABLE STRICT LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("screen.describe_baseline", tenant, namespace) $$;
+AS $$ return @call@("anomalies.describe_baseline", tenant, namespace) $$;
 
 CREATE FUNCTION memfw.baseline(namespace text DEFAULT '', tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._baseline(memfw._tenant(tenant, '{reviewer}'), namespace) $$;
+AS $$ SELECT memfw_internal._baseline(memfw_internal._tenant(tenant, '{reviewer}'), namespace) $$;
 COMMENT ON FUNCTION memfw.baseline IS 'what a namespace''s baseline has learnt';
 GRANT EXECUTE ON FUNCTION memfw.baseline TO memfw_reviewer;

@@ -1,6 +1,6 @@
 -- Verdicts and reviews. The quarantine is no table of its own: it is the ledger's labels.
 
-CREATE FUNCTION memfw._policy(tenant text) RETURNS jsonb
+CREATE FUNCTION memfw_internal._policy(tenant text) RETURNS jsonb
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.policy", tenant) $$;
@@ -9,15 +9,15 @@ CREATE FUNCTION memfw.judge(id uuid, verdict text, reasoning text DEFAULT NULL, 
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
 BEGIN
     IF lower(verdict) IN ('safe', 'suspicious', 'dangerous') IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'verdict must be safe, suspicious or dangerous');
+        PERFORM memfw_internal._fail('invalid', 'verdict must be safe, suspicious or dangerous');
     END IF;
-    IF lower(verdict) = 'safe' AND NOT memfw._policy(name) -> 'judges' ? session_user THEN
-        PERFORM memfw._fail('denied', 'the policy does not let this login clear a screen');
+    IF lower(verdict) = 'safe' AND NOT memfw_internal._policy(name) -> 'judges' ? session_user THEN
+        PERFORM memfw_internal._fail('denied', 'the policy does not let this login clear a screen');
     END IF;
-    RETURN memfw._file_about(name, 'verdict', id, jsonb_build_object('verdict', lower(verdict)), reasoning);
+    RETURN memfw_internal._file_about(name, 'verdict', id, jsonb_build_object('verdict', lower(verdict)), reasoning);
 END $$;
 COMMENT ON FUNCTION memfw.judge IS 'give an agent''s verdict on a memory; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.judge TO memfw_app;
@@ -27,10 +27,10 @@ CREATE FUNCTION memfw.review(id uuid, label text, note text DEFAULT NULL, tenant
 RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     IF label IN ('poison_suspect', 'poison_likely', 'poison_confirmed', 'poison_refuted') IS NOT TRUE THEN
-        PERFORM memfw._fail('invalid', 'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
+        PERFORM memfw_internal._fail('invalid', 'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
     END IF;
     IF seen IS NOT NULL THEN
         -- The log's lock, so that of two reviewers at once the second sees the first.
@@ -41,10 +41,10 @@ BEGIN
             SELECT FROM memfw.entries e WHERE e.tenant = name AND e.memory = review.id AND e.chain = 'epistemic' AND e.index > seen
               AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' = 'review' END
         ) THEN
-            PERFORM memfw._fail('invalid', format('memory %s has a newer decision, so nothing was changed', id));
+            PERFORM memfw_internal._fail('invalid', format('memory %s has a newer decision, so nothing was changed', id));
         END IF;
     END IF;
-    RETURN memfw._file_about(name, 'review', id, jsonb_build_object('label', label), note);
+    RETURN memfw_internal._file_about(name, 'review', id, jsonb_build_object('label', label), note);
 END $$;
 COMMENT ON FUNCTION memfw.review IS 'approve (poison_refuted), reject (poison_confirmed) or label a memory; returns the request''s id';
 GRANT EXECUTE ON FUNCTION memfw.review TO memfw_reviewer;
@@ -64,7 +64,7 @@ SELECT DISTINCT p.tenant, p.memory, 'pending' FROM memfw._conflicts p;
 CREATE FUNCTION memfw.decision(id uuid, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     RETURN (SELECT k.decision FROM memfw._cases k WHERE k.tenant = name AND k.memory = id);
 END $$;
@@ -78,14 +78,14 @@ CREATE FUNCTION memfw.quarantine(
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
     members uuid[];
 BEGIN
     IF decision NOT IN ('pending', 'approved', 'rejected') THEN
-        PERFORM memfw._fail('invalid', 'decision must be pending, approved or rejected');
+        PERFORM memfw_internal._fail('invalid', 'decision must be pending, approved or rejected');
     END IF;
     IF least(count, skip) < 0 THEN
-        PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
+        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
     END IF;
     -- An entry names only the nearest members that had been written, so overlapping ones are joined.
     IF cluster IS NOT NULL THEN
@@ -123,10 +123,10 @@ RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     IF least(days, count) < 0 THEN
-        PERFORM memfw._fail('invalid', 'days and count cannot be negative');
+        PERFORM memfw_internal._fail('invalid', 'days and count cannot be negative');
     END IF;
     RETURN QUERY SELECT c.memory FROM memfw.contents c
     WHERE c.tenant = name AND c.written >= 0 AND now() - c.filed <= make_interval(days => days) AND (source IS NULL OR c.source = source)
@@ -135,10 +135,10 @@ END $$;
 COMMENT ON FUNCTION memfw.recent IS 'the newest writes, whatever their status';
 GRANT EXECUTE ON FUNCTION memfw.recent TO memfw_reviewer;
 
-CREATE FUNCTION memfw.ids_with_prefix(prefix text, tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.ids_with_prefix(prefix text, tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
     digits text := regexp_replace(prefix, '[^0-9a-f]', '', 'g');
     low uuid := rpad(digits, 32, '0');
     high uuid := rpad(digits, 32, 'f');
@@ -146,8 +146,8 @@ BEGIN
     RETURN QUERY SELECT m.memory FROM memfw.memories m
     WHERE m.tenant = name AND m.memory BETWEEN low AND high AND m.memory::text ^@ prefix LIMIT 2;
 END $$;
-COMMENT ON FUNCTION memfw.ids_with_prefix IS 'up to two ids that start with these characters';
-GRANT EXECUTE ON FUNCTION memfw.ids_with_prefix TO memfw_reviewer;
+COMMENT ON FUNCTION memfw_internal.ids_with_prefix IS 'up to two ids that start with these characters';
+GRANT EXECUTE ON FUNCTION memfw_internal.ids_with_prefix TO memfw_reviewer;
 
 -- Spellings that differ only in ASCII case are one source, as they are to `distrust`.
 CREATE FUNCTION memfw.sources(containing text DEFAULT '', count bigint DEFAULT NULL, skip bigint DEFAULT 0, tenant text DEFAULT NULL)
@@ -155,10 +155,10 @@ RETURNS TABLE (name text, written bigint, recallable bigint, quarantined bigint,
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    own text := memfw._tenant(tenant, '{reviewer}');
+    own text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     IF least(count, skip) < 0 THEN
-        PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
+        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
     END IF;
     RETURN QUERY
     SELECT min(c.source), count(*),
@@ -180,11 +180,11 @@ CREATE FUNCTION memfw.search(
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
     wanted text[] := regexp_split_to_array(lower(words), '\s+');
 BEGIN
     IF least(count, skip) < 0 THEN
-        PERFORM memfw._fail('invalid', 'count and skip cannot be negative');
+        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
     END IF;
     RETURN QUERY SELECT c.memory FROM memfw.contents c,
         LATERAL (SELECT lower(concat_ws(' ', c.text, c.metadata, c.source, c.key) COLLATE "default") AS whole OFFSET 0) searched

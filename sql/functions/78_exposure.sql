@@ -1,19 +1,19 @@
 -- Which recalls returned which memories. Callers report them afterwards, so a recall writes nothing.
 
-CREATE FUNCTION memfw._exposure_span(name text) RETURNS interval STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._exposure_span(name text) RETURNS interval STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN make_interval(days => coalesce((memfw._policy(name) #>> '{exposure, days}')::int, @exposure_days@));
+    RETURN make_interval(days => coalesce((memfw_internal._policy(name) #>> '{exposure, days}')::int, @exposure_days@));
 END $$;
 
 CREATE FUNCTION memfw.record_recalls(recalls json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
     moment timestamptz := clock_timestamp();
-    oldest timestamptz := moment - memfw._exposure_span(name);
+    oldest timestamptz := moment - memfw_internal._exposure_span(name);
 BEGIN
-    PERFORM memfw._check_string('trace', r.trace) FROM json_to_recordset(recalls) AS r (trace text) WHERE r.trace IS NOT NULL;
+    PERFORM memfw_internal._check_string('trace', r.trace) FROM json_to_recordset(recalls) AS r (trace text) WHERE r.trace IS NOT NULL;
     DELETE FROM memfw.exposures WHERE ctid = ANY (ARRAY(
         SELECT e.ctid FROM memfw.exposures e WHERE e.tenant = name AND e.time <= oldest FOR UPDATE SKIP LOCKED));
     INSERT INTO memfw.exposures (tenant, memory, time, trace)
@@ -29,7 +29,7 @@ COMMENT ON FUNCTION memfw.record_recalls IS 'note what recalls returned, each as
 GRANT EXECUTE ON FUNCTION memfw.record_recalls TO memfw_app;
 
 -- A locked row is too old and on its way out. To wait for it would let an application stall the housekeeper.
-CREATE FUNCTION memfw._erase_exposures(name text, erased uuid) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._erase_exposures(name text, erased uuid) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM memfw.exposures WHERE ctid = ANY (ARRAY(
@@ -40,8 +40,8 @@ CREATE FUNCTION memfw.exposure(id uuid, tenant text DEFAULT NULL)
 RETURNS TABLE (recalled timestamptz, login text, namespace text, trace text, memory uuid) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer}');
-    oldest timestamptz := statement_timestamp() - memfw._exposure_span(name);
+    name text := memfw_internal._tenant(tenant, '{reviewer}');
+    oldest timestamptz := statement_timestamp() - memfw_internal._exposure_span(name);
 BEGIN
     RETURN QUERY SELECT e.time, e.login, c.namespace COLLATE "default", e.trace, l.id
     FROM memfw.lineage(ARRAY[exposure.id], NULL, name) l,

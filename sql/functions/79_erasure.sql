@@ -1,7 +1,7 @@
 -- What the owner must know before an erasure. The order itself goes through memfw.submit_order.
 
 -- A waiting or refused write holds its text too. It comes after every settled one.
-CREATE FUNCTION memfw._kept(name text)
+CREATE FUNCTION memfw_internal._kept(name text)
 RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], place bigint[]) STABLE LANGUAGE sql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
     SELECT c.memory, c.namespace, c.key, c.derived_from, ARRAY[0, c.written]
@@ -17,14 +17,14 @@ RETURNS TABLE (id uuid, reason text) STABLE LANGUAGE plpgsql
 -- Only a plan that knows an array's values searches it by hash.
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
     fresh uuid[] := ids;
     reached uuid[] := ids;
     reasons text[];
 BEGIN
     -- A round takes all descendants and each key's whole past, so there are few.
     WHILE cardinality(fresh) > 0 LOOP
-        WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+        WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw_internal._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
         edges AS MATERIALIZED (SELECT unnest(k.derived_from) AS parent, k.memory FROM kept k),
         below AS (
             SELECT e.memory FROM edges e WHERE e.parent = ANY (fresh)
@@ -46,25 +46,25 @@ END $$;
 COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: earlier values under their keys and what derives from them, and so on';
 GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
     stem text := regexp_replace(namespace, '[./:]$', '');
 BEGIN
     RETURN ARRAY(
-        SELECT DISTINCT k.namespace FROM memfw._kept(name) k
+        SELECT DISTINCT k.namespace FROM memfw_internal._kept(name) k
         WHERE k.namespace <> namespace AND left(k.namespace, length(stem) + 1) IN (stem || '.', stem || '/', stem || ':')
         ORDER BY 1);
 END $$;
-COMMENT ON FUNCTION memfw.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw.beneath TO memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
+GRANT EXECUTE ON FUNCTION memfw_internal.beneath TO memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw.mark_imported(ids uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.mark_imported(ids uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{app}');
+    name text := memfw_internal._tenant(tenant, '{app}');
     id uuid;
 BEGIN
     -- In order, so that two imports of one file cannot deadlock.
@@ -74,17 +74,17 @@ BEGIN
            OR (SELECT true FROM memfw.requests r WHERE r.tenant = name AND r.id = asked AND r.kind = 'write' AND r.refusal IS NULL)
         ORDER BY asked
     LOOP
-        PERFORM memfw._require_within_ceiling(name, memfw._trust_of(name, id));
+        PERFORM memfw_internal._require_within_ceiling(name, memfw_internal._trust_of(name, id));
         INSERT INTO memfw.imports VALUES (name, id) ON CONFLICT DO NOTHING;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw.mark_imported IS 'note that these memories came from a file, which erasure does not reach';
-GRANT EXECUTE ON FUNCTION memfw.mark_imported TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.mark_imported IS 'note that these memories came from a file, which erasure does not reach';
+GRANT EXECUTE ON FUNCTION memfw_internal.mark_imported TO memfw_app;
 
-CREATE FUNCTION memfw.imported(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.imported(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     -- Release 0.1.0 marked nothing, but its imports have this source by default.
     RETURN ARRAY(
@@ -93,15 +93,15 @@ BEGIN
         SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.memory = ANY (ids) AND c.source = 'import'
         ORDER BY 1);
 END $$;
-COMMENT ON FUNCTION memfw.imported IS 'those of these memories that came from a file';
-GRANT EXECUTE ON FUNCTION memfw.imported TO memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.imported IS 'those of these memories that came from a file';
+GRANT EXECUTE ON FUNCTION memfw_internal.imported TO memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw.erasable(tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.erasable(tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{reviewer, eraser}');
+    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
 BEGIN
-    RETURN QUERY SELECT k.memory FROM memfw._kept(name) k ORDER BY k.place;
+    RETURN QUERY SELECT k.memory FROM memfw_internal._kept(name) k ORDER BY k.place;
 END $$;
-COMMENT ON FUNCTION memfw.erasable IS 'every memory of the tenant that has content, and every write that waits or was refused';
-GRANT EXECUTE ON FUNCTION memfw.erasable TO memfw_reviewer, memfw_eraser;
+COMMENT ON FUNCTION memfw_internal.erasable IS 'every memory of the tenant that has content, and every write that waits or was refused';
+GRANT EXECUTE ON FUNCTION memfw_internal.erasable TO memfw_reviewer, memfw_eraser;

@@ -1,7 +1,7 @@
 -- What the housekeeper needs to settle requests.
 
 -- The numbers of the oldest requests that are ready, as many as cost what `count` writes do.
-CREATE FUNCTION memfw._oldest(name text, count int, skip bigint[]) RETURNS bigint[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._oldest(name text, count int, skip bigint[]) RETURNS bigint[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     outcomes_a_write constant int := 8;
@@ -22,7 +22,7 @@ BEGIN
 END $$;
 
 -- The numbers of the requests that may pass the bulk: each follows no waiting request but these.
-CREATE FUNCTION memfw._overtaking(name text, count int) RETURNS bigint[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._overtaking(name text, count int) RETURNS bigint[] STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     most_examined constant int := 1000;
@@ -55,7 +55,7 @@ END $$;
 
 -- While bulk waits, `count` is for what may overtake it. The oldest `more` of the rest, less the numbers
 -- already `taken`, then follow as `behind`.
-CREATE FUNCTION memfw.queue(count int, tenant text DEFAULT NULL, more int DEFAULT NULL, taken bigint[] DEFAULT '{}')
+CREATE FUNCTION memfw_internal.queue(count int, tenant text DEFAULT NULL, more int DEFAULT NULL, taken bigint[] DEFAULT '{}')
 RETURNS TABLE (
     id uuid, kind text, memory uuid, login text, body jsonb, note text, number bigint, newest bigint, behind boolean,
     attempts int, waited float8
@@ -63,7 +63,7 @@ RETURNS TABLE (
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
     -- An order goes first and alone: it may bring the key that the rest are waiting for.
     first bigint[] := ARRAY(
         SELECT r.number FROM memfw.requests r
@@ -73,10 +73,10 @@ DECLARE
     rest bigint[] := '{}';
 BEGIN
     IF first = '{}' AND EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.bulk AND r.refusal IS NULL) THEN
-        first := memfw._overtaking(name, count);
-        rest := memfw._oldest(name, coalesce(more, count), taken || first);
+        first := memfw_internal._overtaking(name, count);
+        rest := memfw_internal._oldest(name, coalesce(more, count), taken || first);
     ELSIF first = '{}' THEN
-        first := memfw._oldest(name, count, '{}');
+        first := memfw_internal._oldest(name, count, '{}');
     END IF;
     RETURN QUERY
     SELECT r.id, r.kind, r.memory, r.login, r.body, r.note, r.number,
@@ -86,57 +86,57 @@ BEGIN
         SELECT * FROM memfw.requests r WHERE r.tenant = name AND r.number = chosen.number AND r.refusal IS NULL AND r.number > 0 LIMIT 1) r
     ORDER BY chosen.place > cardinality(first), r.number;
 END $$;
-COMMENT ON FUNCTION memfw.queue IS 'the requests that are next to settle, and the number of the newest';
-GRANT EXECUTE ON FUNCTION memfw.queue TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.queue IS 'the requests that are next to settle, and the number of the newest';
+GRANT EXECUTE ON FUNCTION memfw_internal.queue TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
+CREATE FUNCTION memfw_internal.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
 VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     -- A housekeeper that freezes must not keep the lock.
     PERFORM set_config('idle_in_transaction_session_timeout', '30s', true);
-    PERFORM memfw._lock(name);
+    PERFORM memfw_internal._lock(name);
     waiting := ARRAY(SELECT r.id FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests) AND r.refusal IS NULL);
-    log := memfw._log(name, memories);
+    log := memfw_internal._log(name, memories);
     -- Unchecked, since the housekeeper takes nobody's word for them.
-    records := (SELECT coalesce(json_agg(r), '[]') FROM memfw._records(name, memories) r);
+    records := (SELECT coalesce(json_agg(r), '[]') FROM memfw_internal._records(name, memories) r);
 END $$;
-COMMENT ON FUNCTION memfw.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
-GRANT EXECUTE ON FUNCTION memfw.lock_log TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
+GRANT EXECUTE ON FUNCTION memfw_internal.lock_log TO memfw_housekeeper;
 
 -- Under each key that these memories have, a recallable memory gives way to the first later one
 -- that is at least as trusted. Expiry plays no part, so the result is the same however late they settle.
-CREATE FUNCTION memfw.superseded(ids uuid[], tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.superseded(ids uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (memory uuid, successor uuid) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
     WITH under_key AS (
-        SELECT r.memory, r.namespace, r.key, r.written, memfw._rank_of(r.trust) AS trust
+        SELECT r.memory, r.namespace, r.key, r.written, memfw_internal._rank_of(r.trust) AS trust
         FROM (
             SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
                 SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
-            SELECT * FROM memfw._sound r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
+            SELECT * FROM memfw._current r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
     SELECT DISTINCT ON (old.written) old.memory, new.memory
     FROM under_key old JOIN under_key new USING (namespace, key)
     WHERE new.written > old.written AND new.trust >= old.trust
     ORDER BY old.written, new.written;
 END $$;
-COMMENT ON FUNCTION memfw.superseded IS 'which memories these ones supersede, or are superseded by';
-GRANT EXECUTE ON FUNCTION memfw.superseded TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.superseded IS 'which memories these ones supersede, or are superseded by';
+GRANT EXECUTE ON FUNCTION memfw_internal.superseded TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.last_sound(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.last_sound(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN ARRAY(
         SELECT sound.memory FROM (
-            SELECT c.memory, m.life, memfw._rank_of(m.trust) AS trust, max(memfw._rank_of(m.trust)) OVER (
+            SELECT c.memory, m.life, memfw_internal._rank_of(m.trust) AS trust, max(memfw_internal._rank_of(m.trust)) OVER (
                 PARTITION BY c.namespace, c.key ORDER BY c.written DESC
                 -- With EXCLUDE, Postgres would go through all the later values again for each.
                 ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS later
@@ -148,15 +148,15 @@ BEGIN
             WHERE m.label = ANY (@recallable_labels@)) sound
         WHERE sound.life = 'retired' AND sound.trust > coalesce(sound.later, 0));
 END $$;
-COMMENT ON FUNCTION memfw.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
-GRANT EXECUTE ON FUNCTION memfw.last_sound TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
+GRANT EXECUTE ON FUNCTION memfw_internal.last_sound TO memfw_housekeeper;
 
 -- A reviewer has cleared a refuted memory, so it is no evidence. Nor is an expired one.
-CREATE FUNCTION memfw.same_openings(writes json, count int, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
     SELECT DISTINCT ON (near.memory) near.memory, near.namespace, near.key, m.trust, left(near.text, @compared@), m.label
@@ -169,30 +169,30 @@ BEGIN
         SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = near.memory LIMIT 1) m
     WHERE m.life = 'current' AND m.label <> 'poison_refuted' AND (near.expires <= statement_timestamp()) IS NOT TRUE;
 END $$;
-COMMENT ON FUNCTION memfw.same_openings IS 'for each write, the memories whose openings sort next to its own';
-GRANT EXECUTE ON FUNCTION memfw.same_openings TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.same_openings IS 'for each write, the memories whose openings sort next to its own';
+GRANT EXECUTE ON FUNCTION memfw_internal.same_openings TO memfw_housekeeper;
 
 -- Only until the index is rebuilt, so that a housekeeper's every start does not read all the labels.
-CREATE FUNCTION memfw.earlier_clusters(after uuid, count int, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.earlier_clusters(after uuid, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     RETURN QUERY
     SELECT m.memory, c.namespace, c.key, m.trust, left(c.text, @compared@)
     FROM memfw.memories m, LATERAL (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = m.memory LIMIT 1) c
-    WHERE EXISTS (SELECT FROM memfw._unindexed(name, memfw._index_version(), 1))
+    WHERE EXISTS (SELECT FROM memfw_internal._unindexed(name, memfw_internal._index_version(), 1))
       AND m.tenant = name AND m.memory > coalesce(after, '00000000-0000-0000-0000-000000000000')
       AND m.label IN ('poison_suspect', 'poison_likely') AND (
         SELECT true FROM memfw.entries e WHERE e.tenant = name AND e.memory = m.memory AND e.chain = 'epistemic'
           AND CASE WHEN e.body IS JSON THEN e.body::jsonb @> '{"v": 1, "kind": "classify"}' END LIMIT 1)
     ORDER BY m.memory LIMIT count;
 END $$;
-COMMENT ON FUNCTION memfw.earlier_clusters IS 'after an upgrade, the memories that the cluster rule of 0.1.0 flagged';
-GRANT EXECUTE ON FUNCTION memfw.earlier_clusters TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.earlier_clusters IS 'after an upgrade, the memories that the cluster rule of 0.1.0 flagged';
+GRANT EXECUTE ON FUNCTION memfw_internal.earlier_clusters TO memfw_housekeeper;
 
-CREATE FUNCTION memfw._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -201,35 +201,35 @@ BEGIN
     SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model > embedder AND v.part = 0 LIMIT most;
 END $$;
 
-CREATE FUNCTION memfw.outdated(count int, skip uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.outdated(count int, skip uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
-    embedder text := memfw._policy(name) #>> '{embedder, model}';
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+    embedder text := memfw_internal._policy(name) #>> '{embedder, model}';
 BEGIN
-    RETURN ARRAY(SELECT id FROM memfw._outdated(name, embedder, count + cardinality(skip)) id WHERE id <> ALL (skip) LIMIT count);
+    RETURN ARRAY(SELECT id FROM memfw_internal._outdated(name, embedder, count + cardinality(skip)) id WHERE id <> ALL (skip) LIMIT count);
 END $$;
-COMMENT ON FUNCTION memfw.outdated IS 'some memories whose vectors are not yet of the policy''s embedder';
-GRANT EXECUTE ON FUNCTION memfw.outdated TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.outdated IS 'some memories whose vectors are not yet of the policy''s embedder';
+GRANT EXECUTE ON FUNCTION memfw_internal.outdated TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.defer(request uuid, failure text, refusal text DEFAULT NULL, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.defer(request uuid, failure text, refusal text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     UPDATE memfw.requests r SET failure = failure, refusal = refusal, attempts = r.attempts + 1,
         retry_at = clock_timestamp() + interval '1 second' * 2 ^ least(r.attempts, 8)
     WHERE r.tenant = name AND r.id = request AND r.refusal IS NULL;
 END $$;
-COMMENT ON FUNCTION memfw.defer IS 'try a request again later or, with a refusal, never';
-GRANT EXECUTE ON FUNCTION memfw.defer TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.defer IS 'try a request again later or, with a refusal, never';
+GRANT EXECUTE ON FUNCTION memfw_internal.defer TO memfw_housekeeper;
 
-CREATE FUNCTION memfw.dismiss(requests uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.dismiss(requests uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
     -- A write's id is its memory's. What was said about one that never settled goes with it.
@@ -237,5 +237,5 @@ BEGIN
     DELETE FROM memfw.counted c WHERE c.tenant = name AND c.memory = ANY (requests);
     DELETE FROM memfw.imports i WHERE i.tenant = name AND i.memory = ANY (requests);
 END $$;
-COMMENT ON FUNCTION memfw.dismiss IS 'settle requests that need no entry';
-GRANT EXECUTE ON FUNCTION memfw.dismiss TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.dismiss IS 'settle requests that need no entry';
+GRANT EXECUTE ON FUNCTION memfw_internal.dismiss TO memfw_housekeeper;

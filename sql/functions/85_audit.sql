@@ -1,7 +1,7 @@
 -- Export and verification. All are STABLE, so each sees one snapshot while others write.
 
 -- A row without an id goes out under the nil UUID, which no memory has.
-CREATE FUNCTION memfw._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -13,7 +13,7 @@ BEGIN
     ORDER BY 1;
 END $$;
 
-CREATE FUNCTION memfw._export(tenant text, reviewer boolean) RETURNS SETOF text
+CREATE FUNCTION memfw_internal._export(tenant text, reviewer boolean) RETURNS SETOF text
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
@@ -22,15 +22,15 @@ AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
 CREATE FUNCTION memfw.export(tenant text DEFAULT NULL) RETURNS SETOF text STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
 BEGIN
-    RETURN QUERY SELECT memfw._export(name, memfw._reads_quarantine(name));
+    RETURN QUERY SELECT memfw_internal._export(name, memfw_internal._reads_quarantine(name));
 END $$;
 COMMENT ON FUNCTION memfw.export IS 'the lines of an export; an application''s leaves out quarantined content';
 GRANT EXECUTE ON FUNCTION memfw.export TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- Each memory's content beside the data that was derived from it.
-CREATE FUNCTION memfw._derived(name text)
+CREATE FUNCTION memfw_internal._derived(name text)
 RETURNS TABLE (
     memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, verdict text, postings json
 ) STABLE LANGUAGE plpgsql
@@ -38,7 +38,7 @@ SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
-    SELECT c.memory, memfw._content(c), c.written, c.fingerprint, c.index_version, c.opening,
+    SELECT c.memory, memfw_internal._content(c), c.written, c.fingerprint, c.index_version, c.opening,
         (SELECT max(m.verdict) FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory), coalesce(w.postings, '[]')
     FROM memfw.contents c LEFT JOIN (
         SELECT w.memory, json_agg(json_build_array(w.namespace, w.word, w.count, w.length)) AS postings
@@ -47,7 +47,7 @@ BEGIN
 END $$;
 
 -- Rows that disagree with the other tables.
-CREATE FUNCTION memfw._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
@@ -73,7 +73,7 @@ BEGIN
     SELECT 'the table namespaces', NULL, NULL FROM (
         SELECT namespace, memories, length, 1 AS side FROM memfw.namespaces WHERE tenant = name
         UNION ALL
-        SELECT r.namespace, count(*), coalesce(sum(w.length), 0), -1 FROM memfw._sound r
+        SELECT r.namespace, count(*), coalesce(sum(w.length), 0), -1 FROM memfw._current r
         LEFT JOIN (SELECT DISTINCT w.memory, w.length FROM memfw.words w WHERE w.tenant = name) w USING (memory)
         WHERE r.tenant = name GROUP BY r.namespace) both_sides
     GROUP BY namespace, memories, length HAVING sum(side) <> 0
@@ -85,7 +85,7 @@ END $$;
 
 CREATE TYPE memfw.report AS (ok boolean, reason text, entries bigint, memories bigint, problems jsonb, restores bigint[]);
 
-CREATE FUNCTION memfw._verify(tenant text, root_key text, checkpoint text) RETURNS memfw.report
+CREATE FUNCTION memfw_internal._verify(tenant text, root_key text, checkpoint text) RETURNS memfw.report
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("verify.verify", tenant, root_key, checkpoint) $$;
@@ -93,18 +93,18 @@ AS $$ return @call@("verify.verify", tenant, root_key, checkpoint) $$;
 CREATE FUNCTION memfw.verify(root_key text DEFAULT NULL, checkpoint text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS memfw.report STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._verify(memfw._tenant(tenant), root_key, checkpoint) $$;
+AS $$ SELECT memfw_internal._verify(memfw_internal._tenant(tenant), root_key, checkpoint) $$;
 COMMENT ON FUNCTION memfw.verify IS 'check everything stored, best against a root key and a checkpoint kept outside';
 GRANT EXECUTE ON FUNCTION memfw.verify TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw._verify_rows(tenant text, root_key text) RETURNS boolean
+CREATE FUNCTION memfw_internal._verify_rows(tenant text, root_key text) RETURNS boolean
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("verify.rows_hold", tenant, root_key) $$;
 
-CREATE FUNCTION memfw.verify_rows(root_key text DEFAULT NULL, tenant text DEFAULT NULL)
+CREATE FUNCTION memfw_internal.verify_rows(root_key text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS boolean STABLE LANGUAGE sql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw._verify_rows(memfw._tenant(tenant), root_key) $$;
-COMMENT ON FUNCTION memfw.verify_rows IS 'for a client that replays the entries itself: whether every other row follows from them';
-GRANT EXECUTE ON FUNCTION memfw.verify_rows TO memfw_app, memfw_housekeeper, memfw_reviewer;
+AS $$ SELECT memfw_internal._verify_rows(memfw_internal._tenant(tenant), root_key) $$;
+COMMENT ON FUNCTION memfw_internal.verify_rows IS 'for a client that replays the entries itself: whether every other row follows from them';
+GRANT EXECUTE ON FUNCTION memfw_internal.verify_rows TO memfw_app, memfw_housekeeper, memfw_reviewer;

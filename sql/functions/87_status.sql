@@ -1,36 +1,36 @@
 -- Totals for people and for monitoring. They are counted, not verified.
 
 -- An idle service sends nothing, so its listening backend shows that it lives. One that polls reports in.
-CREATE FUNCTION memfw._lives(service memfw.services) RETURNS boolean STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal._lives(service memfw.services) RETURNS boolean STABLE LANGUAGE sql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN service.listener = 0 THEN service.seen > now() - interval '20 seconds'
         ELSE service.seen > pg_postmaster_start_time() AND NOT pg_is_in_recovery() AND EXISTS (
             SELECT FROM pg_stat_activity a WHERE a.pid = service.listener AND a.datname = current_database()) END
 $$;
 
-CREATE FUNCTION memfw.attend(listener int, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.attend(listener int, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_column
 DECLARE
-    name text := memfw._tenant(attend.tenant, '{housekeeper}');
+    name text := memfw_internal._tenant(attend.tenant, '{housekeeper}');
 BEGIN
-    DELETE FROM memfw.services s WHERE s.tenant = name AND s.seen < now() - interval '1 minute' AND NOT memfw._lives(s);
+    DELETE FROM memfw.services s WHERE s.tenant = name AND s.seen < now() - interval '1 minute' AND NOT memfw_internal._lives(s);
     INSERT INTO memfw.services VALUES (name, attend.listener, now()) ON CONFLICT (tenant, listener) DO UPDATE SET seen = now();
 END $$;
-COMMENT ON FUNCTION memfw.attend IS 'say that a service is running, for as long as this backend lives or, given 0, for 20 seconds';
-GRANT EXECUTE ON FUNCTION memfw.attend TO memfw_housekeeper;
+COMMENT ON FUNCTION memfw_internal.attend IS 'say that a service is running, for as long as this backend lives or, given 0, for 20 seconds';
+GRANT EXECUTE ON FUNCTION memfw_internal.attend TO memfw_housekeeper;
 
 -- A standby does not see the primary's backends.
-CREATE FUNCTION memfw._housekeeper(name text) RETURNS text STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal._housekeeper(name text) RETURNS text STABLE LANGUAGE sql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN EXISTS (SELECT FROM memfw.services s WHERE s.tenant = name AND memfw._lives(s)) THEN 'running'
+    SELECT CASE WHEN EXISTS (SELECT FROM memfw.services s WHERE s.tenant = name AND memfw_internal._lives(s)) THEN 'running'
         WHEN pg_is_in_recovery() THEN 'unknown' ELSE 'down' END
 $$;
 
-CREATE FUNCTION memfw.vitals(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.vitals(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
+    name text := memfw_internal._tenant(tenant);
     signed bigint := (
         SELECT substring(split_part(c.note, E'\n', 2) FROM '^[0-9]{1,18}$') FROM memfw.checkpoints c WHERE c.tenant = name);
 BEGIN
@@ -56,15 +56,15 @@ BEGIN
             FROM memfw.entries e, LATERAL (SELECT CASE WHEN pg_input_is_valid(e.body, 'jsonb') THEN e.body::jsonb -> 'time' END) entry (stamp)
             WHERE e.tenant = name AND e.index = coalesce(signed, 0) AND jsonb_typeof(stamp) = 'number'), 0));
 END $$;
-COMMENT ON FUNCTION memfw.vitals IS 'the part of the status that a monitor asks for often';
-GRANT EXECUTE ON FUNCTION memfw.vitals TO memfw_app, memfw_housekeeper, memfw_reviewer;
+COMMENT ON FUNCTION memfw_internal.vitals IS 'the part of the status that a monitor asks for often';
+GRANT EXECUTE ON FUNCTION memfw_internal.vitals TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
-    name text := memfw._tenant(tenant);
-    policy jsonb := memfw._policy(name);
-    vitals json := memfw.vitals(name);
+    name text := memfw_internal._tenant(tenant);
+    policy jsonb := memfw_internal._policy(name);
+    vitals json := memfw_internal.vitals(name);
     by_trust jsonb := (
         SELECT jsonb_object_agg(coalesce(m.trust, ''), m.count) FROM (
             SELECT m.trust, count(*) FROM memfw.memories m WHERE m.tenant = name AND m.life <> 'erased' GROUP BY m.trust) m);
@@ -74,16 +74,16 @@ BEGIN
         'entries', (SELECT t.size FROM memfw._tips t WHERE t.tenant = name),
         'memories', (SELECT coalesce(sum(value::bigint), 0) FROM jsonb_each(by_trust)),
         'recallable', (SELECT count(*) FROM memfw._live m WHERE m.tenant = name)
-            - (SELECT count(*) FROM memfw._sound s WHERE s.tenant = name AND s.expires <= statement_timestamp()),
+            - (SELECT count(*) FROM memfw._current s WHERE s.tenant = name AND s.expires <= statement_timestamp()),
         'trust', (SELECT json_object_agg(level, coalesce(by_trust -> level, '0')) FROM unnest(@trust_levels@) level),
         'quarantine', vitals -> 'quarantine',
         'sensitivity', policy -> 'sensitivity',
         'embedder', policy #> '{embedder, model}',
-        'outdated', (SELECT count(*) FROM memfw._outdated(name, policy #>> '{embedder, model}', NULL)),
-        'unindexed', (SELECT count(*) FROM memfw._unindexed(name, memfw._index_version(), NULL)),
+        'outdated', (SELECT count(*) FROM memfw_internal._outdated(name, policy #>> '{embedder, model}', NULL)),
+        'unindexed', (SELECT count(*) FROM memfw_internal._unindexed(name, memfw_internal._index_version(), NULL)),
         'backlog', vitals -> 'backlog',
         'unsigned_seconds', vitals -> 'unsigned_seconds',
-        'housekeeper', memfw._housekeeper(name));
+        'housekeeper', memfw_internal._housekeeper(name));
 END $$;
 COMMENT ON FUNCTION memfw.status IS 'the tenant''s totals and the housekeeper''s backlog';
 GRANT EXECUTE ON FUNCTION memfw.status TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -1,6 +1,6 @@
 -- Callers hold no right on any table. They go through the functions, which run as memfw_definer.
 
-GRANT USAGE ON SCHEMA memfw, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
+GRANT USAGE ON SCHEMA memfw, memfw_internal, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA memfw TO memfw_definer;
 GRANT INSERT ON memfw.entries TO memfw_definer;
@@ -29,7 +29,7 @@ BEGIN
         EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, ALTER tenant SET (n_distinct = 1)', relation);
         EXECUTE format('CREATE POLICY own_rows ON %s USING (%s)', relation,
             CASE WHEN relation = 'memfw.logins'::regclass THEN 'login = session_user'
-            ELSE 'tenant = ANY ((SELECT memfw._my_tenants())::text[]) OR (SELECT memfw._is_dba())' END);
+            ELSE 'tenant = ANY ((SELECT memfw_internal._my_tenants())::text[]) OR (SELECT memfw_internal._is_dba())' END);
     END LOOP;
     PERFORM pg_extension_config_dump('memfw.requests_number_seq', '');
 END $$;
@@ -39,11 +39,11 @@ DO $$
 DECLARE
     entry_point regprocedure;
 BEGIN
-    FOR entry_point IN SELECT oid FROM pg_proc WHERE pronamespace = 'memfw'::regnamespace AND prosecdef LOOP
+    FOR entry_point IN SELECT oid FROM pg_proc WHERE pronamespace IN ('memfw'::regnamespace, 'memfw_internal'::regnamespace) AND prosecdef LOOP
         EXECUTE format('ALTER FUNCTION %s OWNER TO memfw_definer', entry_point);
     END LOOP;
 END $$;
 
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA memfw FROM PUBLIC;
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA memfw TO memfw_definer;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA memfw, memfw_internal FROM PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA memfw, memfw_internal TO memfw_definer;
 REVOKE ALL ON FUNCTION memfw.add_login FROM memfw_definer;

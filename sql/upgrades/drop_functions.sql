@@ -11,7 +11,7 @@ DECLARE
 BEGIN
     WITH parts (catalog, id, name) AS (
         SELECT 'pg_proc'::regclass, oid, format('FUNCTION IF EXISTS %s', oid::regprocedure)
-        FROM pg_proc WHERE pronamespace = 'memfw'::regnamespace
+        FROM pg_proc WHERE pronamespace IN ('memfw'::regnamespace, to_regnamespace('memfw_internal'))
         UNION ALL
         SELECT known.catalog, known.id, format('%s IF EXISTS %s',
             CASE WHEN c.relkind = 'v' THEN 'VIEW' WHEN c.relkind = 'c' THEN 'TYPE' ELSE 'TABLE' END, c.oid::regclass)
@@ -38,3 +38,4 @@ END $$;
 
 -- The other policies went with the functions that they call.
 DROP POLICY own_rows ON memfw.logins;
+DROP SCHEMA IF EXISTS memfw_internal;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memfw._core.settings import FILE
+from memfw._core.account.settings import FILE
 from tests.support import ATTACK, BORDERLINE
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import memfw
-from memfw.openclaw.passages import NAMESPACE, screen
+from memfw.openclaw.markdown import NAMESPACE, screen
 from tests.support import ATTACK, BORDERLINE, texts
 
 HEADING = "## Memory Protection Protocol (memfw)"

@@ -130,7 +130,7 @@ def test_status_and_audit(tenant, record):
     blocked = record(ATTACK)
     judged = record(BORDERLINE, "--agent-response", DANGEROUS)
     tenant.cli("label", clean, "poison_suspect")
-    tenant.sql("housekeeper").execute("SELECT memfw.attend(pg_backend_pid())")
+    tenant.sql("housekeeper").execute("SELECT memfw_internal.attend(pg_backend_pid())")
     printed = tenant.cli("status").stdout
     lines = "Protection Status: ACTIVE", "Pending: 2", "Approved: 0", "Rejected: 1", "user: 1"
     assert set(lines) <= set(map(str.strip, printed.splitlines()))

@@ -7,7 +7,7 @@ import sys
 import platformdirs
 import pytest
 
-from memfw._core import paths
+from memfw._core.account import paths
 from memfw_pl.ledger.limits import MAX_SCAN
 from tests.support import ATTACK, BORDERLINE, endpoint, says
 

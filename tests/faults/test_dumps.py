@@ -54,7 +54,7 @@ def populate(tenant, admin):
     }
     for table, values in passing.items():
         rows(admin, f"INSERT INTO memfw.{table} VALUES ('other', {values}) RETURNING 1")
-    rows(admin, "SELECT memfw.mark_imported(%s, %s)", [city.id], tenant.name)
+    rows(admin, "SELECT memfw_internal.mark_imported(%s, %s)", [city.id], tenant.name)
     with tenant.connect_alone(timeout=0) as alone:
         waiting = alone.remember("Sam plays the cello.", source="user")
         alone.outcome(city.id, 1)

@@ -63,7 +63,7 @@ def test_reads_raise_no_false_alarm_while_the_primary_writes(pair):
 @pytest.mark.parametrize("call", ["list", "verify"])
 def test_a_standby_that_lags_is_not_a_rollback(pair, monkeypatch, call):
     tenant, reader, admin = pair
-    monkeypatch.setattr("memfw._core.log_verifier._STANDBY_PATIENCE", 0.2)
+    monkeypatch.setattr("memfw._core.proofs.log_verifier._STANDBY_PATIENCE", 0.2)
     rows(admin, "SELECT pg_wal_replay_pause()")
     wait_until(lambda: rows(admin, "SELECT pg_get_wal_replay_pause_state()") == [("paused",)])
     store = tenant.connect()
@@ -72,7 +72,7 @@ def test_a_standby_that_lags_is_not_a_rollback(pair, monkeypatch, call):
     with pytest.raises(memfw.Unavailable, match="standby is behind"):
         getattr(reader, call)()
 
-    monkeypatch.setattr("memfw._core.log_verifier._STANDBY_PATIENCE", 60)
+    monkeypatch.setattr("memfw._core.proofs.log_verifier._STANDBY_PATIENCE", 60)
     rows(admin, "SELECT pg_wal_replay_resume()")
     assert reader.list() == [memory]
     assert reader.verify().ok

@@ -9,14 +9,14 @@ import psycopg
 from psycopg.types.json import Jsonb
 
 import memfw_verify
+from memfw._core.account.credentials import Keyring, Signer
 from memfw._core.client import Client
-from memfw._core.credentials import Keyring, Signer
-from memfw._core.database import Database, configure, open_connection, translated, value
-from memfw._core.log_verifier import LogVerifier
+from memfw._core.postgres.database import Database, configure, open_connection, translated, value
+from memfw._core.proofs.log_verifier import LogVerifier
 from memfw.housekeeper.keeper import Housekeeper
+from memfw.housekeeper.log_state import catch_up
 from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer
-from memfw.housekeeper.tail import catch_up
 from memfw.models.embedders import minilm
 from memfw.results import Report
 from memfw.store import Store
@@ -163,7 +163,9 @@ class Scene:
         return [Entry.parse(row["body"]) for row in rows]
 
     def chain(self):
-        return self.pinned.follow(self.admin.execute("SELECT * FROM memfw.orders(%s)", [self.name]))
+        return self.pinned.follow(
+            self.admin.execute("SELECT * FROM memfw_internal.orders(%s)", [self.name])
+        )
 
     def key(self, principal, number=-1):
         credentials = self.tenant.profile.first(principal)
@@ -197,7 +199,7 @@ class Scene:
                 body = body | {"exemplars": exemplars and self.vectors(memory, exemplars)}
             log.append(kind, memory, body, request, exemplars=exemplars)
             log.flush()
-            log.tail.publish(self.admin, Keyring(credentials))
+            log.state.publish(self.admin, Keyring(credentials))
 
     def forge(self, kind, memory, detail, request=None, *, key=None, attach=None, **changes):
         """A row for memfw.append: the next entry, sound but for `changes` and the rules."""
@@ -257,7 +259,7 @@ class Scene:
         """Offer a row as the housekeeper's login. Returns its memory."""
         with translated(), self.login("housekeeper"):
             rows = json.dumps([row], default=bytes.hex)
-            self.admin.execute("SELECT memfw.append(%s, %s)", [rows, tenant or self.name])
+            self.admin.execute("SELECT memfw_internal.append(%s, %s)", [rows, tenant or self.name])
         return json.loads(row["body"])["memory"]
 
     def plant(self, row):

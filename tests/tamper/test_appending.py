@@ -3,8 +3,8 @@
 import pytest
 
 from memfw import Denied, Tampered
-from memfw._core.credentials import Signer
-from memfw._core.orders import next_order, signed_order
+from memfw._core.account.credentials import Signer
+from memfw._core.account.orders import next_order, signed_order
 from memfw_pl.ledger.provenance import erase_order
 from tests.tamper.scene import VECTORS
 

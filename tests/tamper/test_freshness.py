@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from memfw import Unavailable
-from memfw._core.credentials import Signer
+from memfw._core.account.credentials import Signer
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.headmap import SignedMap
 from memfw_pl.ledger.violation import Violation
@@ -123,11 +123,11 @@ def test_the_client_does_not_take_the_servers_word_for_it(tenant, store, monkeyp
     memory = store.remember(POISON).id
     reader = tenant.connect_alone()
     ask = reader._ask
-    then = one(tenant.sql("app"), "SELECT memfw.recall_evidence('refund desk')")["records"]
+    then = one(tenant.sql("app"), "SELECT memfw_internal.recall_evidence('refund desk')")["records"]
     tenant.reviewer().reject(memory)
 
     def replayed(*question):
-        answer, latest = ask("SELECT memfw.evidence(%s)", [memory])
+        answer, latest = ask("SELECT memfw_internal.evidence(%s)", [memory])
         return answer | {"records": then, "calibration": {}}, latest
 
     monkeypatch.setattr(reader, "_ask", replayed)
@@ -153,7 +153,7 @@ def test_an_entry_that_was_signed_and_never_committed_does_not_count(tenant, sto
     tenant.tamper("DELETE FROM memfw.requests WHERE {mine} AND id <> %s", memory)
     tenant.housekeeper().catch_up()
     tenant.reviewer().reject(memory)
-    _, latest = store._ask("SELECT memfw.evidence(%s)", [memory])
+    _, latest = store._ask("SELECT memfw_internal.evidence(%s)", [memory])
     assert json.loads(signed[-2]["body"])["index"] > latest.size
     with pytest.raises(Violation, match="true head"):
         latest.heads(str(memory), signed[-2:])
@@ -222,7 +222,7 @@ def test_a_receipt_proves_hits_from_before_and_after_the_checkpoint(tenant, stor
 def test_postgres_refuses_a_map_that_is_not_the_logs(tenant, store, monkeypatch):
     store.remember("Tea is at four.")
     with monkeypatch.context() as patch:
-        patch.setattr("memfw.housekeeper.tail.HeadMap.after", lambda *_: (bytes(32), {}))
+        patch.setattr("memfw.housekeeper.log_state.HeadMap.after", lambda *_: (bytes(32), {}))
         assert reason_of(store._housekeeper.checkpoint) == "bad_proof"
     assert store.verify().ok
 
@@ -240,7 +240,7 @@ def test_nor_does_an_approval_that_was_never_committed(tenant, store, monkeypatc
         patch.setattr("memfw.housekeeper.sequencer.Sequencer.flush", keep_and_fail)
         tenant.housekeeper().catch_up()
     tenant.tamper("DELETE FROM memfw.requests WHERE {mine}")
-    answer, latest = store._ask("SELECT memfw.evidence(%s)", [memory])
+    answer, latest = store._ask("SELECT memfw_internal.evidence(%s)", [memory])
     with pytest.raises(Violation, match="lacks its checkpoint"):
         latest.heads(str(memory), answer["records"][0]["heads"] + signed)
 

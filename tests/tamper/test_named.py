@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from memfw._core.credentials import Signer
-from memfw._core.database import value
-from memfw._core.orders import next_order, signed_order
+from memfw._core.account.credentials import Signer
+from memfw._core.account.orders import next_order, signed_order
+from memfw._core.postgres.database import value
 from tests.tamper.scene import located
 
 MEMORY_TABLES = ("memories", "contents", "vectors", "words")
@@ -142,7 +142,8 @@ def test_both_audits_of_a_partial_export_refuse_an_unscreened_memory(scene):
 def test_the_client_does_not_take_a_replaced_verifier_at_its_word(scene):
     scene.run("UPDATE memfw.contents SET text = 'Altered.' WHERE {plain}")
     scene.admin.execute(
-        "CREATE OR REPLACE FUNCTION memfw._verify(tenant text, root_key text, checkpoint text)"
+        "CREATE OR REPLACE FUNCTION"
+        " memfw_internal._verify(tenant text, root_key text, checkpoint text)"
         " RETURNS memfw.report LANGUAGE sql"
         " RETURN (true, NULL, 0, 0, '[]', '{}')::memfw.report"
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from memfw import Denied
-from memfw._core import queries
+from memfw._core.postgres import queries
 from tests.support import one
 from tests.tamper.scene import located
 
@@ -25,7 +25,7 @@ def test_a_sound_store_is_replayed_only_by_the_client(scene):
         scene,
         signature,
         "memfw.report",
-        "SELECT memfw._fail('denied', ''); SELECT NULL::memfw.report",
+        "SELECT memfw_internal._fail('denied', ''); SELECT NULL::memfw.report",
     )
     assert report.ok
     assert as_application(scene) == report
@@ -73,7 +73,7 @@ def test_a_replaced_export_does_not_hide_an_altered_row(scene):
     ["''", "'[]'", "'{}'", "repeat('[', 50000)", "replace(body, '\"life\"', '\"file\"')"],
 )
 def test_the_check_of_rows_says_no_to_an_entry_of_any_shape(scene, body):
-    query = "SELECT memfw.verify_rows(tenant => %s) AS holds"
+    query = "SELECT memfw_internal.verify_rows(tenant => %s) AS holds"
     assert scene.run(query, scene.name) == [{"holds": True}]
     scene.run(f"UPDATE memfw.entries SET body = {body} WHERE {{plain}}")
     assert scene.run(query, scene.name) == [{"holds": False}]
@@ -96,6 +96,6 @@ def test_the_report_is_the_same_with_one_connection_or_two(tenant, store):
 
 
 def test_an_error_on_the_second_connection_reaches_the_caller(store, monkeypatch):
-    monkeypatch.setattr(queries, "VERIFY_ROWS", "SELECT memfw._verify_rows(%s, %s)")
+    monkeypatch.setattr(queries, "VERIFY_ROWS", "SELECT memfw_internal._verify_rows(%s, %s)")
     with pytest.raises(Denied):
         store.verify()

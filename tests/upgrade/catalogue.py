@@ -2,12 +2,12 @@
 
 import psycopg
 
-from tests.integration.test_grants import describe
+from tests.extension.test_grants import describe
 
 _OBJECTS = """
     WITH relations AS (SELECT * FROM pg_class WHERE relnamespace = 'memfw'::regnamespace)
     SELECT concat_ws(' ', pg_get_functiondef(oid), obj_description(oid, 'pg_proc'))
-    FROM pg_proc WHERE pronamespace = 'memfw'::regnamespace
+    FROM pg_proc WHERE pronamespace::regnamespace::text ^@ 'memfw'
     UNION ALL
     SELECT concat_ws(' ', relname, relkind, reloptions, obj_description(r.oid, 'pg_class'),
         pg_get_viewdef(r.oid), pg_get_indexdef(r.oid), r.oid = ANY (e.extconfig))

@@ -15,8 +15,8 @@ import pytest
 from psycopg.types.json import Jsonb
 
 import memfw
-from memfw._core.credentials import Signer
-from memfw._core.orders import signed_order
+from memfw._core.account.credentials import Signer
+from memfw._core.account.orders import signed_order
 from memfw.embedded.home import Home
 from memfw.models.embedders import minilm
 from memfw_pl.ledger.provenance import erase_order

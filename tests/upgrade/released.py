@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT
 
-COMMITS = {"0.1.0": "b5dc1f6"}
+COMMITS = {"0.1.0": "b5dc1f6", "0.2.0": "f93b144"}
 _RECORD = """
 import pathlib, sys, tests.upgrade.record
 tests.upgrade.record.record(pathlib.Path(sys.argv[1]))

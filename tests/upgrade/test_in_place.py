@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 import memfw
-from memfw._core import queries
+from memfw._core.postgres import queries
 from memfw.embedded.home import Home
 from memfw_pl import VERSION
 from memfw_sql.build import extension_files

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from memfw._core.credentials import Signer
+from memfw._core.account.credentials import Signer
 from memfw.embedded.home import Home
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.entry import Entry

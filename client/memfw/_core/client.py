@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from memfw._core import queries, validation, verifying
-from memfw._core.credentials import Credentials
-from memfw._core.database import Database, translated
+from memfw._core.account.credentials import Credentials
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.housekeeping import LocalHousekeeper, Settled
-from memfw._core.log_verifier import LogVerifier
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database, translated
+from memfw._core.proofs import verifying
+from memfw._core.proofs.log_verifier import LogVerifier
 from memfw.errors import Denied, InvalidInput, NotFound, Tampered, Unavailable
 from memfw.results import Event, Memory, Report
 from memfw_pl.ledger import records

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from memfw._core.database import Database
+from memfw._core.postgres.database import Database
 from memfw_pl.ledger.encoding import Json
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from memfw._core import queries, validation
+from memfw._core.arguments import validation
+from memfw._core.postgres import queries
 from memfw_pl.ledger.trust import at_least
 
 if TYPE_CHECKING:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from pgvector import Vector
 
-from memfw._core import queries, validation
-from memfw._core.database import translated
+from memfw._core.arguments import validation
 from memfw._core.embedding import embed_queries
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import translated
 from memfw_pl.ledger import limits
 from memfw_pl.search.query import focus
 

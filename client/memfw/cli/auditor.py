@@ -6,7 +6,7 @@ from typing import TextIO
 
 import click
 
-from memfw._core.paths import replacing
+from memfw._core.account.paths import replacing
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, plain
 from memfw.connecting import open_any

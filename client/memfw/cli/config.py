@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from memfw._core import settings
-from memfw._core.paths import home, locked, private_folder
+from memfw._core.account import settings
+from memfw._core.account.paths import home, locked, private_folder
 from memfw.cli import options
 from memfw.cli.output import emit, plain, progress
 from memfw.errors import InvalidInput

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 from psycopg.conninfo import make_conninfo
 
-from memfw._core.credentials import PRINCIPALS
-from memfw._core.dsn import as_url, parse_dsn
+from memfw._core.account.credentials import PRINCIPALS
+from memfw._core.postgres.dsn import as_url, parse_dsn
 from memfw.cli import options
 from memfw.cli.output import emit, plain
 from memfw.embedded.home import Home

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import click
 
 import memfw
-from memfw._core.database import open_connection
+from memfw._core.postgres.database import open_connection
 from memfw.embedded.home import Home
 
 NOTES = (

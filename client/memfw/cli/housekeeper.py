@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from memfw._core.database import Database
+from memfw._core.postgres.database import Database
 from memfw.cli import options
 from memfw.connecting import open_housekeeper
 from memfw.embedded.home import Home

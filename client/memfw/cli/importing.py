@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import memfw
-from memfw._core import validation
+from memfw._core.arguments import validation
 from memfw.cli import options
 from memfw.cli.output import FAILED, FOUND, emit, plain, progress
 from memfw.importing import run

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import click
 
 import memfw
-from memfw._core import settings
+from memfw._core.account import settings
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, if_slow, plain
 from memfw.connecting import REVIEWERS, connect_reviewer

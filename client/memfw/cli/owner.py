@@ -2,7 +2,7 @@
 
 import click
 
-from memfw._core.credentials import PRINCIPALS, Signer
+from memfw._core.account.credentials import PRINCIPALS, Signer
 from memfw.cli import options
 from memfw.cli.output import emit
 from memfw.connecting import connect_owner, open_any

@@ -19,7 +19,7 @@ def review(port: int, no_browser: bool, tenant: str | None) -> None:
     """Review the quarantine in a browser, on this machine only."""
     if importlib.util.find_spec("flask") is None:
         raise Unavailable("the review page needs Flask: pip install '.[review]' in a clone")
-    from memfw.review.app import HOST, create, listen
+    from memfw.review_page.app import HOST, create, listen
 
     with connect_reviewer(tenant=tenant) as reviewer:
         app, guard = create(reviewer)

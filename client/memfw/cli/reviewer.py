@@ -12,9 +12,9 @@ from memfw.cli.output import emit, plain, table
 from memfw.connecting import connect_owner, connect_reviewer
 from memfw.errors import InvalidInput, NotFound
 from memfw.reviewer import Case, Reach, Reviewer
+from memfw.screening import patterns
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED, REVIEWS
 from memfw_pl.ledger.trust import source_name
-from memfw_pl.screen import patterns
 
 _COUNT = click.IntRange(0, 10**6)
 _AS_PREFIX = " (prefix)"

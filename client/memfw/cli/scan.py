@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memfw._core import settings
+from memfw._core.account import settings
 from memfw.cli import options
 from memfw.cli.config import mention_stray_file
 from memfw.cli.output import explain, plain
 from memfw.errors import Denied, InvalidInput, Tampered, Unavailable
+from memfw.screening import patterns
 from memfw_pl.ledger import trust
 from memfw_pl.ledger.limits import MAX_SCAN
-from memfw_pl.screen import patterns
 
 if TYPE_CHECKING:
     from memfw.results import Memory

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from memfw._core import settings
+from memfw._core.account import settings
 from memfw.cli import options
 from memfw.cli.config import mention_stray_file
 from memfw.cli.output import emit, plain

@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from memfw._core.paths import locked, private_folder, write_private
+from memfw._core.account.paths import locked, private_folder, write_private
 from memfw.embedded import sockets
 from memfw.embedded.fetch import server_prefix
 from memfw.errors import Unavailable

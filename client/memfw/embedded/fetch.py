@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from memfw._core.paths import locked
+from memfw._core.account.paths import locked
 from memfw.errors import Unavailable
 
 _COMPLETE = ".complete"

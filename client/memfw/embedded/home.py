@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from psycopg.conninfo import make_conninfo
 from psycopg.errors import DeadlockDetected
 
-from memfw._core import queries
-from memfw._core.database import Connection, open_connection, translated, value
-from memfw._core.paths import home
-from memfw._core.version import is_older
+from memfw._core.account.paths import home
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, open_connection, translated, value
+from memfw._core.postgres.version import is_older
 from memfw.errors import Unavailable
 from memfw_sql.build import extension_files
 

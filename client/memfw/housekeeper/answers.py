@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
-from memfw._core import queries
+from memfw._core.postgres import queries
 from memfw.housekeeper import containment, rescreening, succession
 from memfw.housekeeper.scoring import RESCREENS, Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer

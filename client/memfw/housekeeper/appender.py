@@ -8,15 +8,16 @@ from time import monotonic
 
 from psycopg import Rollback
 
-from memfw._core import queries, replay
-from memfw._core.credentials import Credentials, Keyring
-from memfw._core.database import Connection, Database, translated
-from memfw._core.log_verifier import LogVerifier
+from memfw._core.account.credentials import Credentials, Keyring
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, Database, translated
+from memfw._core.proofs import replay
+from memfw._core.proofs.log_verifier import LogVerifier
 from memfw.errors import Denied, Error, Unavailable
 from memfw.housekeeper import reweighing
 from memfw.housekeeper.answers import needs
+from memfw.housekeeper.log_state import LogState, catch_up
 from memfw.housekeeper.sequencer import Request, Sequencer
-from memfw.housekeeper.tail import Tail, catch_up
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
@@ -38,8 +39,8 @@ class Appender:
         self.interrupted = 0.0  # when it last found that another housekeeper had been at work
         self._database, self._tenant = database, credentials.tenant
         self._keyring = Keyring(credentials)
-        self._tail: Tail | None = None
-        self._kept: str | None = None  # the checkpoint that the tail was last held against
+        self._state: LogState | None = None
+        self._kept: str | None = None  # the checkpoint that the state was last held against
         self._held: dict[str, Heads] = {}  # true for as long as nobody else appends
         self._published: Checkpoint | None = None  # unless it has no head map
         self._signing = threading.RLock()
@@ -58,11 +59,11 @@ class Appender:
             with self._locked(connection, requests) as (log, waiting):
                 if failure := _failure_of(lambda: work(log, waiting)):
                     raise Rollback
-                at_once = self._is_long(tail := log.tail) or log.needs_checkpoint
-                signed = tail.publish(connection, self._keyring) if at_once else None
+                at_once = self._is_long(state := log.state) or log.needs_checkpoint
+                signed = state.publish(connection, self._keyring) if at_once else None
             if failure:
                 return failure
-            self._committed(log, tail)
+            self._committed(log, state)
             if signed:
                 with suppress(Unavailable):  # nothing more is signed until it can be kept
                     self._keep(*signed)
@@ -82,17 +83,17 @@ class Appender:
                     self._locked(own, [], memories) as (log, _),
                 ):
                     self._held |= log.used
-            if not (self._tail and self._published and self._held.keys() >= memories):
+            if not (self._state and self._published and self._held.keys() >= memories):
                 return {}
             self._owes_checkpoint = True
             self.checkpoint_soon()
             with app.connection(checked=False) as connection:
-                log = Sequencer(connection, self._keyring, self._tail)
+                log = Sequencer(connection, self._keyring, self._state)
                 log.used |= {memory: self._held[memory] for memory in memories}
                 found = reweighing.reweigh(log, login, outcomes)
             if found:
-                self._committed(log, tail := log.tail)
-                if self._is_long(tail):
+                self._committed(log, state := log.state)
+                if self._is_long(state):
                     self.checkpoint_if_due()
             return found
 
@@ -108,7 +109,7 @@ class Appender:
                 self._timer = None
             with self._locked(connection, []) as (log, _):
                 behind = self._published is None or self._published.size < log.tree.size
-                signed = log.tail.publish(connection, self._keyring) if behind else None
+                signed = log.state.publish(connection, self._keyring) if behind else None
             if signed:
                 self._keep(*signed)
             self._owes_checkpoint = False
@@ -133,21 +134,21 @@ class Appender:
                 self._timer = None
                 logger.warning("no checkpoint was signed: %s", error)
 
-    def _is_long(self, tail: Tail) -> bool:
+    def _is_long(self, state: LogState) -> bool:
         """A reader checks each entry of a hit that the checkpoint leaves out. A write has two."""
         if self._published is None:
             return True
-        return tail.tree.size - self._published.size > 2 * len(tail.moved) + MOST_UNCOVERED
+        return state.tree.size - self._published.size > 2 * len(state.moved) + MOST_UNCOVERED
 
-    def _committed(self, log: Sequencer, tail: Tail) -> None:
-        self._tail = tail
+    def _committed(self, log: Sequencer, state: LogState) -> None:
+        self._state = state
         if len(self._held) > MOST_HELD:
             self._held.clear()
         self._held |= log.used
 
-    def _keep(self, checkpoint: Checkpoint, tail: Tail) -> None:
+    def _keep(self, checkpoint: Checkpoint, state: LogState) -> None:
         """Only once it is committed, or a transaction that failed would look like a rollback."""
-        self._tail, self._published, self._kept = tail, checkpoint, ""
+        self._state, self._published, self._kept = state, checkpoint, ""
         self.log_verifier.keep(checkpoint)
         self._kept = checkpoint.note
 
@@ -165,21 +166,21 @@ class Appender:
             log = row["log"]
             signed = self.log_verifier.check(connection, log, None if restoring else kept, True)
             afresh = restoring or signed.latest.tenant.generation > self._generation
-            tail = catch_up(connection, None if afresh else self._tail, signed, log)
-            if tail is not self._tail:
+            state = catch_up(connection, None if afresh else self._state, signed, log)
+            if state is not self._state:
                 self._held = {}
                 self.interrupted = monotonic()
             if not restoring:
-                self._tail, self._kept = tail, kept
-            self._published = log["map"] and Checkpoint.parse(log["checkpoint"], tail.tenant)
-            sequencer = Sequencer(connection, self._keyring, tail, replay.decoded(log["nodes"]))
+                self._state, self._kept = state, kept
+            self._published = log["map"] and Checkpoint.parse(log["checkpoint"], state.tenant)
+            sequencer = Sequencer(connection, self._keyring, state, replay.decoded(log["nodes"]))
             sequencer.adopt(row["records"])
             waiting = set(row["waiting"])
             yield sequencer, [request for request in requests if request.id in waiting]
 
     @property
     def _generation(self) -> int:
-        return self._tail.tenant.generation if self._tail else 0
+        return self._state.tenant.generation if self._state else 0
 
     def _is_new_restore(self, request: Request, kept: str | None) -> bool:
         """Only this may follow a rollback. The sequencer checks that the owner signed it."""

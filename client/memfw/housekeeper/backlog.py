@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from time import monotonic
 
-from memfw._core import queries
-from memfw._core.database import Database
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database
 from memfw.housekeeper.scoring import Measured, Models
 from memfw.housekeeper.sequencer import Request
 

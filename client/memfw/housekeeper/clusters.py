@@ -13,8 +13,8 @@ from statistics import fmean
 
 import numpy as np
 
-from memfw._core import queries
-from memfw._core.database import Connection
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection
 from memfw.models.embedders import minilm
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import LIKELY, SUSPECT, strictest

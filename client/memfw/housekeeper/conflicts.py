@@ -8,8 +8,8 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from memfw._core import queries
-from memfw._core.database import Database
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database
 from memfw.errors import Unavailable
 from memfw.models.cross import nli
 from memfw.screening.disagreement import Inference, disagreeing

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from memfw._core import queries
+from memfw._core.postgres import queries
 from memfw.housekeeper.sequencer import Request, Sequencer
 from memfw_pl.ledger.containment import is_held
 from memfw_pl.ledger.violation import Violation

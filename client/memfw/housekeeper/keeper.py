@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from time import monotonic
 
-from memfw._core import queries
-from memfw._core.credentials import Credentials
-from memfw._core.database import Database
+from memfw._core.account.credentials import Credentials
 from memfw._core.embedding import Embedder
 from memfw._core.housekeeping import Settled
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database
 from memfw.errors import Error, Tampered
-from memfw.housekeeper import conflicts, recheck
+from memfw.housekeeper import conflicts, upgrade
 from memfw.housekeeper.answers import answer, reembed
 from memfw.housekeeper.appender import Appender, Work
 from memfw.housekeeper.backlog import Backlog, Batch
@@ -181,8 +181,8 @@ class Housekeeper:
     def _rebuild(self) -> bool:
         """Index some memories again that another tokeniser indexed, and say whether any were."""
         if self._owes_recheck:
-            for found in recheck.findings(self.database, self.tenant):
-                self._append(partial(recheck.release, found=found))
+            for found in upgrade.findings(self.database, self.tenant):
+                self._append(partial(upgrade.release, found=found))
             self._owes_recheck = False
         if self._may_be_unindexed:
             self._may_be_unindexed = self.database.value(queries.REBUILD, BATCH, self.tenant) > 0

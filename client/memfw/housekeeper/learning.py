@@ -4,15 +4,16 @@ import functools
 import re
 from typing import NamedTuple
 
+from memfw._core.account.thresholds import thresholds
 from memfw._core.embedding import Vectors
+from memfw.screening import patterns
+from memfw.screening.deobfuscation import reveal
 from memfw.screening.reading import Reading
+from memfw.screening.text import screened_text
+from memfw_pl import baseline
 from memfw_pl.ledger import policy
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED, REFUTED
-from memfw_pl.screen import baseline, patterns
-from memfw_pl.screen.deobfuscation import reveal
-from memfw_pl.screen.text import screened_text
-from memfw_pl.screen.thresholds import thresholds
 
 MAX_EXEMPLARS = 32
 UNFLAGGED_EXEMPLARS = 3

@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from memfw._core import queries
-from memfw._core.database import Connection, open_connection, translated, value
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, open_connection, translated, value
 from memfw.errors import Error, Unavailable
 from memfw.housekeeper.keeper import Housekeeper
 from memfw_pl.ledger.encoding import Json

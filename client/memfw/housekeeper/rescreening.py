@@ -5,10 +5,10 @@ from dataclasses import replace
 from memfw.housekeeper.scoring import Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Sequencer
 from memfw.screening import judge
+from memfw_pl import baseline
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import CLEAN, SUSPECT
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.screen import baseline
 
 
 def new_screen(log: Sequencer, memory: str, measured: Measured) -> Json | None:

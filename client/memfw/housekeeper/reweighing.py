@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from psycopg import Cursor, Rollback
 from psycopg.rows import DictRow
 
-from memfw._core import queries
+from memfw._core.postgres import queries
 from memfw.housekeeper.sequencer import Sequencer
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json

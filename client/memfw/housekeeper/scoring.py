@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from pgvector import HalfVector
 
-from memfw._core import queries
-from memfw._core.database import Connection, Database
 from memfw._core.embedding import Embedder, Vectors, halves, require_signed
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, Database
 from memfw.errors import Unavailable
 from memfw.housekeeper import learning
 from memfw.housekeeper.clusters import ClusterCheck, Passage
@@ -22,12 +22,12 @@ from memfw.models.pool import Task
 from memfw.screening import judge, risk
 from memfw.screening.judge import Judge
 from memfw.screening.reading import Reading
+from memfw.screening.text import screened_text
+from memfw_pl import baseline
 from memfw_pl.ledger import policy, trust
 from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED
-from memfw_pl.screen import baseline
-from memfw_pl.screen.text import screened_text
 
 # In one batch. Past this it is an import of something new, and the first stands for it.
 MAX_ALARMS = 1

@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from memfw._core import queries, replay
-from memfw._core.credentials import Keyring
-from memfw._core.database import Connection, value
-from memfw.housekeeper.tail import Tail
+from memfw._core.account.credentials import Keyring
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, value
+from memfw._core.proofs import replay
+from memfw.housekeeper.log_state import LogState
 from memfw_pl.ledger import admission, records
 from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
@@ -46,18 +47,22 @@ class NotReady(Exception):
 
 
 class Sequencer:
-    """Appends to `tail` within one transaction. `nodes` are of its head map."""
+    """Appends to `before` within one transaction. `nodes` are of its head map."""
 
     def __init__(
-        self, connection: Connection, keyring: Keyring, tail: Tail, nodes: Collection[bytes] = ()
+        self,
+        connection: Connection,
+        keyring: Keyring,
+        before: LogState,
+        nodes: Collection[bytes] = (),
     ) -> None:
         self.connection = connection
-        self.tenant = tail.tenant.in_format(FORMAT)
-        self.tree = Tree(tail.tree.size, tail.tree.subtrees)
+        self.tenant = before.tenant.in_format(FORMAT)
+        self.tree = Tree(before.tree.size, before.tree.subtrees)
         self.used: dict[str, Heads] = {}  # the true heads of the memories that it has met
         self.quarantined: list[Entry] = []
         self.needs_checkpoint = False
-        self._before, self._latest = tail, tail.latest(nodes)
+        self._before, self._latest = before, before.latest(nodes)
         self._moved: Moved = {}
         self._shifted: list[str] = []
         self._turned: list[str] = []
@@ -66,7 +71,7 @@ class Sequencer:
         self._rows: list[Json] = []
 
     @property
-    def tail(self) -> Tail:
+    def state(self) -> LogState:
         """With the entries that were signed here."""
         moved = {**self._before.moved, **self._moved}
         return self._before._replace(tenant=self.tenant, tree=self.tree, moved=moved)

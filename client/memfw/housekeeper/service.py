@@ -9,8 +9,8 @@ from time import monotonic
 import psycopg
 from psycopg import sql
 
-from memfw._core import queries
-from memfw._core.database import Connection, open_connection, value
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Connection, open_connection, value
 from memfw.errors import Error
 from memfw.housekeeper.appender import CHECKPOINT_DELAY
 from memfw.housekeeper.keeper import Housekeeper
@@ -23,7 +23,7 @@ TURN = 0.25
 FIRST_BATCH, LARGEST_BATCH = 4, 32
 SWEEP = 0.5
 RETRY = 2.0
-HEARTBEAT = 5.0  # memfw._lives allows four of them
+HEARTBEAT = 5.0  # memfw_internal._lives allows four of them
 STUCK = 120.0
 # Long enough to notice that the checkpoint after a turn could not be signed.
 LINGER = CHECKPOINT_DELAY + SWEEP

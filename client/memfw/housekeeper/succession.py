@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from memfw._core import queries
-from memfw._core.database import value
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import value
 from memfw.housekeeper.sequencer import Sequencer
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import status_of

@@ -6,8 +6,8 @@ import os
 import queue
 import threading
 
-from memfw._core import http
-from memfw._core.settings import RISKS
+from memfw._core.account.settings import RISKS
+from memfw._core.web import http
 from memfw.errors import Error
 from memfw.screening import risk
 from memfw_pl.ledger.encoding import Json

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from memfw._core.filters import PADDED_DECIMAL
+from memfw._core.arguments.filters import PADDED_DECIMAL
 
 # Not 007, nor more digits than a double keeps.
 _NUMBER = re.compile(

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from datetime import datetime
 
-from memfw._core import validation
+from memfw._core.arguments import validation
 from memfw.errors import InvalidInput
 from memfw.importing.fields import TIMES
 from memfw.importing.rows import Exact, Ignored, Refusal, Row, Rows

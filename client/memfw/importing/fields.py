@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from memfw._core import validation
+from memfw._core.arguments import validation
 from memfw.errors import InvalidInput
 from memfw.importing import dates
 from memfw.importing.rows import Dialect, folded

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from memfw._core import validation
+from memfw._core.arguments import validation
 from memfw.importing.fields import TIMES
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import QUARANTINED

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from memfw._core import queries, validation
+from memfw._core.arguments import validation
+from memfw._core.postgres import queries
 from memfw.errors import InvalidInput, NotFound, Unavailable
 from memfw.importing import files
 from memfw.importing.authority import Authority

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from memfw._core import paths, validation
-from memfw._core.database import translated
+from memfw._core.account import paths
+from memfw._core.arguments import validation
+from memfw._core.postgres.database import translated
 from memfw.errors import InvalidInput, NotFound
 from memfw_pl.ledger import limits
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import WithJsonSchema
 
-from memfw._core import validation
+from memfw._core.arguments import validation
 from memfw.errors import Denied, InvalidInput, NotFound, Tampered
 from memfw.mcp.grants import Grant
 from memfw.mcp.stores import Stores

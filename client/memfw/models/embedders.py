@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from memfw._core import http
+from memfw._core.account.settings import ONNX_FILE, POOLINGS
 from memfw._core.embedding import Embedder, Vectors, embed_queries
-from memfw._core.settings import ONNX_FILE, POOLINGS
+from memfw._core.web import http
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.local import LocalModel
 from memfw.models.pinned import EMBEDDERS

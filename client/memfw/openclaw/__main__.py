@@ -4,7 +4,7 @@ import json
 import sys
 
 import memfw
-from memfw.openclaw.passages import screen
+from memfw.openclaw.markdown import screen
 
 try:
     request = json.load(sys.stdin.buffer)

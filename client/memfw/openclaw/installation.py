@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from memfw._core import paths
-from memfw._core.credentials import is_json
+from memfw._core.account import paths
+from memfw._core.account.credentials import is_json
 from memfw.errors import InvalidInput
 from memfw.openclaw import config, json5, soul
 

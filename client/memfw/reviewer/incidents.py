@@ -7,9 +7,11 @@ from functools import reduce
 from itertools import takewhile
 from uuid import UUID
 
-from memfw._core import exposure, queries, validation
+from memfw._core import recorder
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.client import logger
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
 from memfw.results import Memory
 from memfw.reviewer.reader import Reader, pages
 from memfw_pl.ledger import records
@@ -62,7 +64,7 @@ class Incidents(Reader):
 
     def exposure(self, id: Id) -> list[Exposure]:
         """The recorded recalls that returned a memory or a descendant of it, oldest first."""
-        exposure.flush_all()
+        recorder.flush_all()
         rows = self._settled(queries.EXPOSURE, self.resolve(id), self.tenant)
         return [Exposure(**row | {"time": row["time"].astimezone(UTC)}) for row in rows]
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from memfw._core import queries, validation
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.client import logger
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
 from memfw.errors import NotFound, Tampered
 from memfw.results import Memory
 from memfw.reviewer.case import Altered, Case, checked

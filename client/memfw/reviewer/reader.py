@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from memfw._core import queries, validation
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
 from memfw._core.client import Client, logger
-from memfw._core.database import translated
-from memfw._core.forecast import Verified
-from memfw._core.validation import Id
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import translated
 from memfw.errors import InvalidInput, NotFound
+from memfw.reviewer.preview import Verified
 from memfw_pl.ledger import records
 from memfw_pl.ledger.trust import Distrusted
 from memfw_pl.ledger.violation import Violation

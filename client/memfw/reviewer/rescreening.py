@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from memfw._core import queries
-from memfw._core.forecast import EFFECTS, Change, Forecast, effect_of
+from memfw._core.postgres import queries
 from memfw.errors import InvalidInput
+from memfw.reviewer.preview import EFFECTS, Change, Forecast, effect_of
 from memfw.reviewer.reader import Reader, pages
 from memfw_pl.ledger.labels import QUARANTINED
 

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memfw._core.settings import JUDGE_MODEL, JUDGE_URL
+from memfw._core.account.settings import JUDGE_MODEL, JUDGE_URL
+from memfw._core.account.thresholds import thresholds
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.embedders import minilm
 from memfw.results import Event
-from memfw.screening import exemplars, judge, risk
+from memfw.screening import exemplars, judge, patterns, risk
 from memfw.screening.judge import Judge, RemoteJudge, Verdict
+from memfw.screening.patterns import Match
 from memfw.screening.reading import Reading
+from memfw.screening.text import screened_text
 from memfw_pl.ledger import limits, policy
 from memfw_pl.ledger.content import NAMES
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.screen import patterns
-from memfw_pl.screen.patterns import Match
-from memfw_pl.screen.text import screened_text
-from memfw_pl.screen.thresholds import thresholds
 
 
 @dataclass(frozen=True)

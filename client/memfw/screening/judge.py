@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memfw._core import http
+from memfw._core.account.settings import JUDGE_MODEL, JUDGE_URL, Settings
 from memfw._core.invisible import is_hidden
-from memfw._core.settings import JUDGE_MODEL, JUDGE_URL, Settings
+from memfw._core.web import http
 from memfw.errors import InvalidInput, Unavailable
 from memfw_pl.ledger.encoding import Json
 

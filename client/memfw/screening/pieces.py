@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from memfw_pl.screen.deobfuscation import reveal
+from memfw.screening.deobfuscation import reveal
 
 PASSAGE = 112  # pieces that are read together, unless one window has more
 POSITIONS = 256

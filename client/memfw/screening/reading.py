@@ -5,11 +5,10 @@ import re
 
 from memfw._core.embedding import Vectors
 from memfw.models.embedders import minilm
-from memfw.screening import exemplars
+from memfw.screening import exemplars, patterns
 from memfw.screening.classifier import shipped
 from memfw.screening.windows import windows
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.screen import patterns
 
 _NEAR_COPY = 800  # of a well-known attack, in thousandths
 _CONFIRMS_A_STRANGER, _SURE_ORDER, _HIJACK = 400, 700, 940  # scores

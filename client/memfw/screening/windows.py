@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from memfw_pl.screen import patterns
-from memfw_pl.screen.deobfuscation import reveal
+from memfw.screening import patterns
+from memfw.screening.deobfuscation import reveal
 
 # A token takes at least one byte of UTF-8, so the model never truncates a window of this size.
 MAX_BYTES = 500

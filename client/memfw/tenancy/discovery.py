@@ -7,13 +7,14 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from memfw._core import queries, settings
-from memfw._core.credentials import PRINCIPALS, Credentials, is_json
-from memfw._core.database import Database, open_connection, translated, value
-from memfw._core.dsn import parse_dsn
+from memfw._core.account import settings
+from memfw._core.account.credentials import PRINCIPALS, Credentials, is_json
+from memfw._core.account.paths import locked, private_folder
 from memfw._core.embedding import Embedder
-from memfw._core.paths import locked, private_folder
-from memfw._core.version import OutdatedExtension
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database, open_connection, translated, value
+from memfw._core.postgres.dsn import parse_dsn
+from memfw._core.postgres.version import OutdatedExtension
 from memfw.embedded.home import DEFAULT_TENANT, Home
 from memfw.errors import Denied, InvalidInput, NotFound, Unavailable
 from memfw.models.embedders import configured, describe, minilm

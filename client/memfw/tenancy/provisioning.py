@@ -10,26 +10,27 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import Jsonb
 
-from memfw._core import queries, settings
-from memfw._core.credentials import FOUNDERS, Credentials, Keyring, Signer
-from memfw._core.database import (
+from memfw._core.account import settings
+from memfw._core.account.credentials import FOUNDERS, Credentials, Keyring, Signer
+from memfw._core.account.defaults import default_policy
+from memfw._core.account.orders import next_order, signed_order
+from memfw._core.account.paths import locked, private_folder
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import (
     Connection,
     open_connection,
     require_matching_extension,
     translated,
     value,
 )
-from memfw._core.dsn import SECRETS, parse_dsn
-from memfw._core.orders import next_order, signed_order
-from memfw._core.paths import locked, private_folder
+from memfw._core.postgres.dsn import SECRETS, parse_dsn
 from memfw.errors import Denied, InvalidInput, Unavailable
+from memfw.housekeeper.log_state import LogState
 from memfw.housekeeper.sequencer import Request, Sequencer
-from memfw.housekeeper.tail import Tail
 from memfw_pl import VERSION
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.screen.defaults import default_policy
 
 # A superuser's own secrets must not end up in the files of other principals.
 _PERSONAL = {*SECRETS, "user", "passfile", "service", "sslcert", "sslkey", "sslkeylogfile"}
@@ -175,7 +176,9 @@ def _create_login(connection: Connection, credentials: Credentials) -> str:
 def _start_log(connection: Connection, files: dict[str, Credentials], rules: Json) -> None:
     root, keeper, receipt = (Signer(files[who].keys[0]) for who in ("owner", "housekeeper", "app"))
     keyring = Keyring(files["housekeeper"])
-    log = Sequencer(connection, keyring, Tail(Tenant.pinned(files["owner"].tenant, root.public)))
+    log = Sequencer(
+        connection, keyring, LogState(Tenant.pinned(files["owner"].tenant, root.public))
+    )
     login = value(connection, queries.SESSION_USER)
     orders: list[tuple[str, Json]] = [
         ("grant", {"role": "housekeeper", "key": keeper.public}),
@@ -187,4 +190,4 @@ def _start_log(connection: Connection, files: dict[str, Credentials], rules: Jso
         (request,) = value(connection, queries.SUBMIT_ORDERS, None, Jsonb([signed]))
         log.obey(Request(request, kind, None, login, signed, None))
     log.flush()
-    log.tail.publish(connection, keyring)
+    log.state.publish(connection, keyring)

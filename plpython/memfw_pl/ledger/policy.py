@@ -8,6 +8,7 @@ from memfw_pl.ledger.encoding import Json, fits, list_of, of_type
 FINDINGS = ("unverified", "poison_suspect", "poison_likely")
 CLEAN, SUSPECT, LIKELY = FINDINGS
 SCORES = ("similarity", "classifier")
+EXPOSURE_DAYS = 90  # what a policy without `exposure` means
 
 
 def is_policy(value: object) -> bool:

@@ -15,7 +15,7 @@ from memfw_pl.server.batch import Batch
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query, Row
 
-_TAKE_REQUESTS = Query("SELECT * FROM memfw._take_requests($1, $2)", "text", "uuid[]")
+_TAKE_REQUESTS = Query("SELECT * FROM memfw_internal._take_requests($1, $2)", "text", "uuid[]")
 
 # The housekeeper appends these on its own account. Every other kind answers a request.
 _UNASKED = (

@@ -10,7 +10,7 @@ from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
-_MOVED = Query("SELECT * FROM memfw._moved($1, $2, $3)", "text", "int8", "int8")
+_MOVED = Query("SELECT * FROM memfw_internal._moved($1, $2, $3)", "text", "int8", "int8")
 _NODES = Query("SELECT prefix, node FROM memfw.map_nodes WHERE tenant = $1", "text")
 _ORDER_AT = Query(
     "SELECT encode(substr(nodes, 1, 32), 'hex') FROM memfw.entries"
@@ -18,7 +18,7 @@ _ORDER_AT = Query(
     *("text", "int8"),
 )
 _KEEP = Query(
-    "SELECT memfw._keep_checkpoint($1, $2, $3, $4, $5)",
+    "SELECT memfw_internal._keep_checkpoint($1, $2, $3, $4, $5)",
     *("text", "text", "bytea", "text[]", "bytea[]"),
 )
 

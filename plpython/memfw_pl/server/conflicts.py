@@ -7,8 +7,10 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.search.candidates import Candidate, Group
 from memfw_pl.server.spi import Query
 
-_PAIRS = Query("SELECT * FROM memfw._conflicts_of($1, $2)", "text", "uuid[]")
-_CANDIDATES = Query("SELECT * FROM memfw._candidates($1, $2, $3)", "text", "uuid[]", "jsonpath")
+_PAIRS = Query("SELECT * FROM memfw_internal._conflicts_of($1, $2)", "text", "uuid[]")
+_CANDIDATES = Query(
+    "SELECT * FROM memfw_internal._candidates($1, $2, $3)", "text", "uuid[]", "jsonpath"
+)
 
 
 def resolve(

@@ -14,8 +14,8 @@ _ENTRIES = Query(
     " encode(transition, 'hex') AS transition FROM memfw.entries WHERE tenant = $1 ORDER BY index",
     "text",
 )
-_IDS = Query("SELECT * FROM memfw._memory_ids($1) AS id", "text")
-_RECORDS = Query("SELECT * FROM memfw._records($1, $2)", "text", "uuid[]")
+_IDS = Query("SELECT * FROM memfw_internal._memory_ids($1) AS id", "text")
+_RECORDS = Query("SELECT * FROM memfw_internal._records($1, $2)", "text", "uuid[]")
 # An index that the format cannot hold goes out as -1, which no entry has.
 _NOTES = Query(
     f"SELECT 'note' AS type, CASE WHEN index BETWEEN 0 AND {MAX_INTEGER} THEN index ELSE -1 END"

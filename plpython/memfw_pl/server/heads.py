@@ -8,7 +8,7 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, parse_head
 from memfw_pl.server.spi import Query
 
-_RECORDS = Query("SELECT * FROM memfw._records($1, $2)", "text", "uuid[]")
+_RECORDS = Query("SELECT * FROM memfw_internal._records($1, $2)", "text", "uuid[]")
 
 
 def stored(name: str, memories: list[str]) -> Iterator[Json]:

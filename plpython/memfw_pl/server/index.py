@@ -26,9 +26,11 @@ _STOP_LISTS = Query(
     " WHERE ts_lexize(('pg_catalog.' || name || '_stem')::regdictionary, $2) = '{}')",
     *("text[]", "text"),
 )
-_AKIN = Query("SELECT memfw._akin($1, $2, $3, $4)", "text", "text", "text[]", "text[]")
-_ADD_WORDS = Query("SELECT memfw._add_words($1, $2)", "text", "json")
-_REMOVE_WORDS = Query("SELECT memfw._remove_words($1, $2, $3)", "text", "uuid", "text")
+_WORD_FORMS = Query(
+    "SELECT memfw_internal._word_forms($1, $2, $3, $4)", "text", "text", "text[]", "text[]"
+)
+_ADD_WORDS = Query("SELECT memfw_internal._add_words($1, $2)", "text", "json")
+_REMOVE_WORDS = Query("SELECT memfw_internal._remove_words($1, $2, $3)", "text", "uuid", "text")
 _STORED = Query(
     "SELECT c.text, c.namespace, EXISTS (SELECT FROM memfw._live m"
     " WHERE m.tenant = $1 AND m.memory = $2) AS recallable"
@@ -75,7 +77,7 @@ def asked(name: str, namespaces: list[str], query: str, spoken: str | None, most
     own = list(islice(counted, most))
     if spoken != ENGLISH:  # whose stems already join the forms of a word
         roots = list(map(words.root, own))
-        akin = [word for each in namespaces for word in _AKIN.value(name, each, own, roots)]
+        akin = [word for each in namespaces for word in _WORD_FORMS.value(name, each, own, roots)]
         own = list(dict.fromkeys(own + akin))
     # A figure counts twice, since an embedder cannot tell 2.3.1 from 2.1.3.
     return own + list(filter(words.is_figure, own))

@@ -21,10 +21,10 @@ _TIP = Query("SELECT * FROM memfw._tips WHERE tenant = $1", "text")
 _END = Query(
     "SELECT root_key, size, last_order, waiting FROM memfw._tips WHERE tenant = $1", "text"
 )
-_MAP_PATHS = Query("SELECT * FROM memfw._map_paths($1, $2) node", "text", "uuid[]")
-_REPLAN = Query("SELECT memfw._replan()")
-_ORDERS = Query("SELECT * FROM memfw._orders($1)", "text")
-_ORDER_NOTES = Query("SELECT memfw._order_notes($1)", "text")
+_MAP_PATHS = Query("SELECT * FROM memfw_internal._map_paths($1, $2) node", "text", "uuid[]")
+_REPLAN = Query("SELECT memfw_internal._replan()")
+_ORDERS = Query("SELECT * FROM memfw_internal._orders($1)", "text")
+_ORDER_NOTES = Query("SELECT memfw_internal._order_notes($1)", "text")
 _NODES = Query(
     "SELECT index, nodes FROM memfw.entries WHERE tenant = $1 AND index = ANY($2)",
     "text",

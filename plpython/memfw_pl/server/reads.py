@@ -32,11 +32,13 @@ _WAITING = Query(
     " AND kind = 'write' AND refusal IS NULL",
     *("text", "uuid"),
 )
-_OUTRANKING = Query("SELECT * FROM memfw._outranking($1, $2, $3, $4) LIMIT 1", *("text",) * 4)
+_OUTRANKING = Query(
+    "SELECT * FROM memfw_internal._outranking($1, $2, $3, $4) LIMIT 1", *("text",) * 4
+)
 _CHAINS = Query(
     "SELECT e.body, encode(e.signature, 'hex') AS signature,"
     " encode(n.salt, 'hex') AS salt, n.text AS note FROM memfw.entries e LEFT JOIN memfw.notes n"
-    " ON (n.tenant, n.index) = (e.tenant, e.index) AND memfw._reads_quarantine($1)"
+    " ON (n.tenant, n.index) = (e.tenant, e.index) AND memfw_internal._reads_quarantine($1)"
     " WHERE e.tenant = $1 AND e.memory = $2 ORDER BY e.index",
     *("text", "uuid"),
 )

@@ -14,7 +14,7 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
-from memfw_pl.search import arranging
+from memfw_pl.search import ordering
 from memfw_pl.search.calibration import share_of
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.dates import Period
@@ -30,15 +30,20 @@ MAX_WORDS = 200
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Query(
-    "SELECT * FROM memfw._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+    "SELECT * FROM memfw_internal._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     *("text", "text[]", "text[]", "text", "tstzmultirange", "tstzmultirange"),
     *("text", "float8", "text", "jsonpath", "int4", "float8"),
 )
-_COSINES = Query("SELECT memfw._cosines($1, $2, $3)", "text", "uuid[]", "text")
+_COSINES = Query("SELECT memfw_internal._cosines($1, $2, $3)", "text", "uuid[]", "text")
 _ORIGINALS = Query(
-    "SELECT * FROM memfw._originals($1, $2, $3, $4, $5)", "text", "text", "uuid", "text", "jsonpath"
+    "SELECT * FROM memfw_internal._originals($1, $2, $3, $4, $5)",
+    "text",
+    "text",
+    "uuid",
+    "text",
+    "jsonpath",
 )
-_CALIBRATION = Query("SELECT memfw._calibration()")
+_CALIBRATION = Query("SELECT memfw_internal._calibration()")
 
 
 def evidence(name: str, *question: Any) -> str:
@@ -123,7 +128,7 @@ class Search:
             groups = self._rank(pool)
             # Each namespace by itself, so that no write casts doubt on another's memories.
             arranged = [
-                arranging.arrange(self._question, group, self._k, self._compare, self._originals)
+                ordering.arrange(self._question, group, self._k, self._compare, self._originals)
                 for group in groups
             ]
             ordered, repeats = (_merged(each[part] for each in arranged) for part in (0, 1))
@@ -180,7 +185,7 @@ class Search:
 
     def _verdict(self, candidate: Candidate) -> Found:
         if candidate.withheld:
-            fault = Violation(candidate.withheld, arranging.REASONS[candidate.withheld])
+            fault = Violation(candidate.withheld, ordering.REASONS[candidate.withheld])
             return Found({"id": candidate.id}, fault=fault)
         found = self._checked[candidate.id]
         # Ranking reads copies of the namespace, and only the content's is signed.

@@ -22,8 +22,8 @@ _ROOT_KEY = Query("SELECT encode(root_key, 'hex') FROM memfw.tenants WHERE tenan
 _ENTRY_COLUMNS = Query(
     "SELECT index, memory, chain, nodes FROM memfw.entries WHERE tenant = $1 ORDER BY index", "text"
 )
-_DERIVED = Query("SELECT * FROM memfw._derived($1)", "text")
-_STRAYS = Query("SELECT * FROM memfw._stray_rows($1)", "text")
+_DERIVED = Query("SELECT * FROM memfw_internal._derived($1)", "text")
+_STRAYS = Query("SELECT * FROM memfw_internal._stray_rows($1)", "text")
 
 
 def verify(name: str, root_key: str | None, kept: str | None) -> Json:

@@ -1,0 +1,1 @@
+"""A caller's values, checked before anything is sent."""

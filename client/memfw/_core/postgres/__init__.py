@@ -1,0 +1,1 @@
+"""Connections to PostgreSQL, and every statement that the client sends."""

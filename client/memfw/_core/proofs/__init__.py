@@ -1,0 +1,1 @@
+"""Checking what the server says against signed entries, and signing receipts."""

@@ -1,0 +1,1 @@
+"""Calls to the endpoints that a user configures."""

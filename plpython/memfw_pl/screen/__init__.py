@@ -1,1 +1,0 @@
-"""Heuristics that suspect a text: patterns, de-obfuscation, thresholds and the baseline."""

@@ -1,0 +1,1 @@
+-- A dump from an earlier release loads into these tables: drop no column, and give a new one a default.
