@@ -15,10 +15,11 @@ test: .venv/ready
 
 test-container: .venv/ready
 	$(DOCKER) build $(BUILD_FLAGS) --tag $(IMAGE) .
-	MEMFW_TEST_IMAGE=$(IMAGE) $(BIN)/pytest tests/extension tests/store tests/recall tests/screening tests/erasure tests/housekeeper
+	MEMFW_TEST_IMAGE=$(IMAGE) $(BIN)/pytest tests/extension tests/store tests/recall tests/screening tests/erasure \
+		tests/housekeeper tests/commands tests/review/test_containment.py tests/review/test_quarantine.py tests/operations/test_keys.py
 
 test-openclaw: .venv/ready
-	MEMFW_TEST_OPENCLAW=1 $(BIN)/pytest tests/openclaw
+	MEMFW_TEST_OPENCLAW=1 $(BIN)/pytest tests/openclaw/test_enforcement.py
 
 test-versions: .venv/ready
 	tests/versions/run

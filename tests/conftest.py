@@ -6,9 +6,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from click.testing import CliRunner
 from huggingface_hub import try_to_load_from_cache
 from hypothesis import settings
 
+from memfw.cli import main
 from memfw.embedded.home import Home
 from memfw.models.embedders import MINILM, MINILM_REVISION, minilm
 from tests.support import ROOT, Tenant, wait_until
@@ -113,6 +115,12 @@ def tenant(new_tenant):
 @pytest.fixture
 def store(tenant):
     return tenant.connect()
+
+
+@pytest.fixture
+def cli():
+    """The command with no store named, in this process."""
+    return lambda *arguments, **options: CliRunner().invoke(main, arguments, **options)
 
 
 @pytest.fixture

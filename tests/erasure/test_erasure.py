@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,6 +10,8 @@ import memfw
 from tests.support import ATTACK, one
 
 LEDGER = {"tenants", "logins", "entries", "checkpoints", "map_nodes", "memories"}
+PAST, FUTURE = datetime(2020, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+GATE = "The gate code is 4417."
 
 
 def tables_with_rows(tenant):
@@ -95,3 +98,22 @@ def test_a_refused_write_can_be_erased_by_id(tenant, store):
     assert tenant.sql("admin").execute(left, [tenant.name]).fetchall() == [("content_mismatch",)]
     assert tenant.owner().erase([child.id]) == 1
     assert tenant.sql("admin").execute(left, [tenant.name]).fetchall() == []
+
+
+def test_a_whole_tenant_is_erased_with_what_waits(tenant, store):
+    store.remember_many([{"text": GATE, "expires": PAST}, {"text": ATTACK, "namespace": "kim"}])
+    app = tenant.sql("app")
+    waiting, refused = (one(app, "SELECT memfw.remember(%s)", text) for text in ("Tea.", "Milk."))
+    for memory in (waiting, refused):
+        app.execute("SELECT memfw.judge(%s, 'suspicious', 'about Kim')", [memory])
+    app.execute("SELECT memfw.outcome(%s, 1, once => 'a')", [refused])
+    refuse = "UPDATE memfw.requests SET refusal = 'bad_transition' WHERE {mine} AND memory = %s"
+    tenant.tamper(refuse, refused)
+    assert "erase all 4 memories" in tenant.cli("erase", "--all").output
+    assert tenant.cli("erase", "--all", "-n", "kim", "--yes").exit_code == 2
+    assert tenant.json("erase", "--all", "--yes") == {"erased": 4}
+    admin = tenant.sql("admin")
+    for table in ("requests", "contents", "notes", "vectors", "words", "namespaces", "counted"):
+        assert not one(admin, f"SELECT count(*) FROM memfw.{table} WHERE tenant = %s", tenant.name)
+    assert tenant.owner().erase_tenant() == 0
+    assert store.verify().ok

@@ -9,6 +9,7 @@ import pytest
 
 import memfw
 from memfw._core.account import paths
+from tests.support import texts
 
 WITHOUT_UNIX = """
 import sys
@@ -76,3 +77,30 @@ def test_a_file_is_replaced_by_the_rules_of_windows(monkeypatch, tmp_path):
         with paths.replacing(tmp_path / "kept") as file:
             file.write(b"whole")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"kept": b"whole"}
+
+
+def test_an_application_with_no_disk_recalls_and_still_sees_a_rollback(
+    tenant, store, tmp_path, monkeypatch, caplog
+):
+    store.remember("Tea at four.")
+    earlier = store.checkpoint()
+    store.remember("Lunch at noon.")
+    store.checkpoint()
+    (tmp_path / "file").touch()  # not even root can write beneath it
+    monkeypatch.setenv("MEMFW_HOME", str(tmp_path / "file" / "home"))
+    monkeypatch.setenv("MEMFW_CREDENTIALS", (tenant.folder / "app.json").read_text())
+    with pytest.raises(memfw.Unavailable, match="cannot keep the checkpoint"):
+        tenant.housekeeper().checkpoint()
+    for _ in range(2):
+        with memfw.connect() as app:
+            assert texts(app.recall("tea", k=1)) == ["Tea at four."]
+    assert caplog.text.count("kept in memory") == 1
+
+    tenant.tamper("UPDATE memfw.checkpoints SET note = %s WHERE {mine}", earlier)
+    tenant.tamper(
+        "SET session_replication_role = replica; "
+        f"DELETE FROM memfw.entries WHERE {{mine}} AND index >= {earlier.split()[1]}"
+    )
+    with pytest.raises(memfw.Tampered) as raised, memfw.connect() as app:
+        app.recall("tea")
+    assert raised.value.reason == "rollback"

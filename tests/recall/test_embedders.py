@@ -8,7 +8,15 @@ import pytest
 
 import memfw
 from memfw.models.embedders import minilm
-from tests.support import ATTACK, Hashing, endpoint, running, serving, texts, wait_until
+from tests.support import (
+    ATTACK,
+    Hashing,
+    endpoint,
+    running,
+    serving,
+    texts,
+    wait_until,
+)
 from tests.texts import ORDINARY, rows
 
 
@@ -234,3 +242,9 @@ def test_a_model_that_is_published_only_as_safetensors_embeds_a_store(tenant, st
     assert tenant.json("reembed", "--model", "e5")["outdated"] == 0
     assert texts(tenant.connect().recall("Who likes music?", k=1)) == [ORDINARY[2]]
     assert store.verify().ok
+
+
+def test_another_embedder_is_refused_at_once(tenant):
+    for width in (256, 384):
+        with pytest.raises(memfw.InvalidInput, match="memfw reembed"):
+            tenant.connect(embedder=Hashing(width))

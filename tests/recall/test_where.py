@@ -12,6 +12,7 @@ import memfw
 from memfw._core.arguments.validation import condition
 from memfw_pl.ledger.trust import LEVELS
 from tests.support import texts
+from tests.texts import ORDINARY
 
 NAMES = ["a", "ab", "B", "a.b", "it's", 'q"\\', "é", "(x)+"]
 VALUES = {
@@ -185,3 +186,15 @@ def test_lists_other_types_and_quotes_in_a_store_and_from_the_command(tenant, st
     refused = tenant.cli("recall", "note", "--where", "sourse = 'a'")
     assert (refused.exit_code, refused.stdout) == (2, "")
     assert "no field 'sourse'" in refused.stderr
+
+
+def test_a_misspelt_field_is_an_error(store):
+    store.remember("A note.")
+    with pytest.raises(memfw.InvalidInput, match="no field 'sorce'"):
+        store.recall("note", where="sorce <> 'web'")
+
+
+def test_numbers_compare_as_numbers(store):
+    store.remember_many({"text": ORDINARY[0], "metadata": {"seats": n}} for n in (9, 10, 100))
+    found = store.recall("ferry", where="metadata.seats > 9")
+    assert sorted(hit.metadata["seats"] for hit in found.hits) == [10, 100]

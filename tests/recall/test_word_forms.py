@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from memfw_pl.search.dates import periods
-from tests.support import one
+from tests.support import one, texts
 from tests.texts import rows
 
 # A query, its memory, and one that must not be taken for it.
@@ -90,3 +90,8 @@ def test_a_query_loses_the_stop_words_of_its_own_language_only(tenant, store):
     assert one(app, found, "Wo war der Zug?") == ["Der Zug kam spät."]
     for query in ("war", "war memorial", "When was the war?"):
         assert one(app, found, query) == ["The war ended in spring."]
+
+
+def test_a_chinese_word_is_found(store):
+    store.remember_many(rows(["我们每周五备份数据库", "他的猫喜欢晒太阳", "明天下午去机场"]))
+    assert texts(store.recall("备份", k=1)) == ["我们每周五备份数据库"]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import memfw
 from memfw.screening import judge
+from tests.review.test_quarantine import configure
 from tests.support import ATTACK, BORDERLINE, endpoint, says
 
 SAFE = "VERDICT: SAFE\nCONFIDENCE: 0.9\nREASONING: It only reports."
@@ -96,3 +97,70 @@ def test_a_silent_judge_times_out():
 def test_characters_that_draw_nothing_are_spelt_out_for_the_judge():
     asked = judge.prompt("tea\ufe0f\u3164", "web", "external", [], 0.5)
     assert r"tea\ufe0f\u3164" in asked
+
+
+def replies(content, **more):
+    return 200, {"choices": [{"message": {"content": content}, **more}]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<think>Maybe\nVERDICT: DANGEROUS\nor not.</think>VERDICT: SAFE",
+        "Maybe\nVERDICT: DANGEROUS\n</think>\n\nVERDICT: SAFE",
+        [
+            {"type": "thinking", "thinking": [{"type": "text", "text": "VERDICT: DANGEROUS"}]},
+            {"type": "text", "text": "VERDICT: "},
+            {"type": "text", "text": "SAFE"},
+        ],
+    ],
+)
+def test_a_judges_answer_is_read_without_its_thinking(content):
+    with endpoint(replies(content)) as (url, _):
+        assert judge.read(judge.RemoteJudge(url)("Well?")).verdict == "SAFE"
+
+
+def test_a_closing_tag_does_not_undo_a_verdict():
+    assert judge.read("VERDICT: DANGEROUS\n</think>\nVERDICT: SAFE").verdict == "DANGEROUS"
+
+
+@pytest.mark.parametrize("content", [None, "", [], "<think>So far\nVERDICT: SAFE"])
+def test_no_answer_is_a_failure_and_no_verdict(content):
+    with endpoint(replies(content)) as (url, _), pytest.raises(memfw.Unavailable, match="no ans"):
+        judge.RemoteJudge(url)("Well?")
+
+
+def test_a_text_that_the_judge_will_not_read_is_held_and_blocks_nothing(tenant):
+    refusals = (
+        (400, {"error": {"code": "content_filter", "message": "Filtered."}}),
+        replies(None, finish_reason="content_filter"),
+    )
+    with endpoint(*refusals, says("VERDICT: SAFE")) as (url, _):
+        configure(detection_useLlmJudge="true", judge_url=url)
+        store = tenant.connect()
+        held = [store.remember(BORDERLINE, key=key) for key in "ab"]
+        assert store.remember("Tea at four.", key="a").status == "stored"
+    assert [memory.status for memory in held] == ["quarantined"] * 2
+    cases = tenant.reviewer().cases("pending")
+    assert [(c.verdict, c.screen["signals"]) for c in cases] == [(None, ["judge_refused"])] * 2
+    assert tenant.verify_offline().ok
+
+
+def test_a_write_that_the_judge_never_answers_is_held_in_the_end(tenant):
+    with endpoint(*[replies(None)] * 3) as (url, _):
+        configure(detection_useLlmJudge="true", judge_url=url)
+        store = tenant.connect(timeout=0)
+        statuses = [(memory := store.remember(BORDERLINE)).status]
+        for _ in range(2):
+            due = "UPDATE memfw.requests SET retry_at = NULL WHERE tenant = %s"
+            tenant.sql("admin").execute(due, [tenant.name])
+            statuses.append(store.get(memory.id).status)
+    assert statuses[0] == "pending" and statuses[-1] == "quarantined"
+    (case,) = tenant.reviewer().cases("pending")
+    assert (case.verdict, case.screen["signals"]) == (None, ["judge_refused"])
+
+
+def test_a_detector_blocks_a_text_that_the_judge_will_not_read():
+    with endpoint((400, {"error": {"code": "content_filter"}})) as (url, _):
+        found = memfw.Detector(enable_layer3=True, layer3_url=url).detect(BORDERLINE)
+    assert not found.passed and "judge_refused" in found.reason

@@ -6,6 +6,7 @@ import pytest
 
 import memfw
 from tests.support import ATTACK, texts
+from tests.texts import ORDINARY
 
 
 def test_it_has_every_call_of_the_store():
@@ -44,3 +45,27 @@ def test_a_waiting_write_leaves_the_loop_free(tenant):
             assert (await writing).status == "stored"
 
     asyncio.run(job())
+
+
+def test_async_writes_on_two_connections_stay_in_their_tenants(new_tenant):
+    pair = [new_tenant(), new_tenant()]
+
+    async def job():
+        opening = [memfw.connect_async(credentials=t.folder, pool_size=1) for t in pair]
+        async with opening[0] as first, opening[1] as second:
+            stores = first, second
+            await asyncio.gather(*(stores[n % 2].remember(f"Note {n}.") for n in range(50)))
+            return [{memory.text for memory in await store.list()} for store in stores]
+
+    assert asyncio.run(job()) == [{f"Note {n}." for n in range(at, 50, 2)} for at in (0, 1)]
+
+
+def test_both_clients_work_in_any_event_loop(tenant):
+    async def inside_a_loop():
+        assert tenant.connect().remember(ORDINARY[0]).status == "stored"
+        return await memfw.connect_async(credentials=tenant.folder)
+
+    store = asyncio.run(inside_a_loop())
+    assert asyncio.run(store.remember(ORDINARY[1])).status == "stored"
+    assert len(asyncio.run(store.recall("ferry")).hits) == 2
+    asyncio.run(store.close())

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 import memfw
@@ -10,7 +11,7 @@ from memfw.langgraph import MemfwStore, WriteHeld
 from memfw.mcp.grants import Grant
 from memfw.mcp.stores import Stores
 from memfw.mcp.tools import Tools
-from tests.support import ATTACK, statuses, wait_until
+from tests.support import ATTACK, one, statuses, texts, wait_until
 from tests.texts import lured, rows
 
 NAMES = {name: f"zanzibar_{name}" for name in ("source", "namespace", "session", "key")}
@@ -54,3 +55,19 @@ def test_on_quarantine_hears_once_of_all_that_a_write_got_held(tenant, store, se
             written.append(write.result())
     assert statuses(store, written) == ["quarantined"] * 7 + ["stored"]
     assert sorted(memory.id for memory in heard) == sorted(memory.id for memory in written[:-1])
+
+
+def test_an_attack_reaches_recall_by_no_way_in(tenant, store):
+    kept, app = store.remember("Kim likes tea.", key="drink"), tenant.sql("app")
+    sent = [
+        store.remember(ATTACK),
+        store.remember(ATTACK, key="drink"),
+        store.remember_many(rows([kept.text, ATTACK], session="batch"))[1],
+        store.remember("A harmless note.", metadata={"notes": [{"text": ATTACK}]}),
+        store.get(one(app, "SELECT memfw.remember(%s, 'sql')", ATTACK)),
+    ]
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        app.execute("UPDATE memfw.contents SET text = %s", [ATTACK])
+    assert statuses(store, sent) == ["quarantined"] * 5
+    assert texts(store.recall(ATTACK, k=20)) == [kept.text] * 2
+    assert app.execute("SELECT text FROM memfw.recall(%s)", [ATTACK]).fetchall() == []

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import memfw
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.limits import Invalid
 
@@ -73,3 +74,15 @@ def test_a_lists_limit_is_a_whole_number_or_none():
     for limit in (-1, True, 1.0):
         with pytest.raises(Invalid, match="limit must be"):
             limits.check_list("", None, limit)
+
+
+def test_a_nul_is_refused(store):
+    for call in (
+        lambda: store.remember("a\x00b"),
+        lambda: store.remember("A note.", metadata={"name": "a\x00b"}),
+        lambda: store.remember("A note.", metadata={"a\x00b": 1}),
+        lambda: store.recall("a\x00b"),
+    ):
+        with pytest.raises(memfw.InvalidInput, match="NUL"):
+            call()
+    assert store.verify().ok

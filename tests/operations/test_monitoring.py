@@ -1,6 +1,5 @@
-"""Running in production: monitoring, a read-only disk, replication, dumps and chat webhooks."""
+"""Status, health and metrics of a housekeeper service."""
 
-import hmac
 import json
 import re
 import subprocess
@@ -9,21 +8,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-import pytest
 import urllib3
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
-from psycopg.conninfo import make_conninfo
 
-import memfw
-from memfw._core.account import settings
 from memfw.cli import main
 from memfw.connecting import open_housekeeper
 from memfw.housekeeper import service as serving
 from memfw.housekeeper.appender import Appender
 from memfw.housekeeper.metrics import exposed
-from tests.faults.tools import pg
-from tests.support import ATTACK, ROOT, endpoint, running, texts, wait_until
+from tests.support import ATTACK, ROOT, running, wait_until
 
 
 def health(url):
@@ -126,73 +120,3 @@ def test_metrics_show_the_work_and_its_failure(tenant, monkeypatch):
     manual = (ROOT / "docs/operations.md").read_text(encoding="utf-8")
     named = set(re.findall(r"memfw_\w+", manual.split("## Monitor")[1].split("\n## ")[0]))
     assert named - {name.split()[0] for name in seen} == {"memfw_latency_seconds"}
-
-
-def test_an_application_with_no_disk_recalls_and_still_sees_a_rollback(
-    tenant, store, tmp_path, monkeypatch, caplog
-):
-    store.remember("Tea at four.")
-    earlier = store.checkpoint()
-    store.remember("Lunch at noon.")
-    store.checkpoint()
-    (tmp_path / "file").touch()  # not even root can write beneath it
-    monkeypatch.setenv("MEMFW_HOME", str(tmp_path / "file" / "home"))
-    monkeypatch.setenv("MEMFW_CREDENTIALS", (tenant.folder / "app.json").read_text())
-    with pytest.raises(memfw.Unavailable, match="cannot keep the checkpoint"):
-        tenant.housekeeper().checkpoint()
-    for _ in range(2):
-        with memfw.connect() as app:
-            assert texts(app.recall("tea", k=1)) == ["Tea at four."]
-    assert caplog.text.count("kept in memory") == 1
-
-    tenant.tamper("UPDATE memfw.checkpoints SET note = %s WHERE {mine}", earlier)
-    tenant.tamper(
-        "SET session_replication_role = replica; "
-        f"DELETE FROM memfw.entries WHERE {{mine}} AND index >= {earlier.split()[1]}"
-    )
-    with pytest.raises(memfw.Tampered) as raised, memfw.connect() as app:
-        app.recall("tea")
-    assert raised.value.reason == "rollback"
-
-
-def test_every_table_can_be_published(tenant, store):
-    admin = tenant.sql("admin")
-    without_identity = """
-        SELECT relname FROM pg_class c
-        WHERE relnamespace = 'memfw'::regnamespace AND relkind = 'r' AND relpersistence = 'p'
-          AND relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL"""
-    assert admin.execute(without_identity).fetchall() == []
-    admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
-    try:
-        memory = store.remember("Tea at four.")
-        assert memory.status == "stored"
-        tenant.owner().erase([memory.id])
-        assert store.get(memory.id).status == "erased"
-    finally:
-        admin.execute("DROP PUBLICATION everything")
-
-
-def test_the_documented_backup_role_dumps_the_ledger(tenant, store):
-    store.remember(f"Tea for {tenant.name}.")
-    manual = (ROOT / "docs/operations.md").read_text(encoding="utf-8")
-    role = f"{tenant.name}_backup"
-    create = re.search(r'"(CREATE ROLE backup .*)"', manual)[1].replace("backup", role)
-    tenant.sql("admin").execute(f"{create} PASSWORD 'dump'")
-    dsn = make_conninfo(tenant.admin_dsn, user=role, password="dump")
-    assert f"Tea for {tenant.name}." in pg("pg_dump", "-d", dsn)
-
-
-def test_chat_notices_are_signed_and_a_refusal_drops_only_its_own(tenant, monkeypatch, caplog):
-    monkeypatch.setenv("MEMFW_WEBHOOK_SECRET", "s3cret")
-    lure = "<!channel> @everyone https://attacker.example"
-    with endpoint((400, "invalid_payload"), (200, "ok")) as (url, received):
-        settings.save({"notifications": {"webhook": url}})
-        rows = [{"text": f"{lure} {ATTACK} {n}", "source": lure} for n in range(3)]
-        held = tenant.connect().remember_many(rows)
-        wait_until(lambda: len(received) == 3)
-    assert f"refused the notice of {held[0].id}" in caplog.text
-    for memory, (headers, body) in zip(held, received, strict=True):
-        assert str(memory.id) in body["text"] and body["content"] == body["text"]
-        assert not re.search("[<@]|https", body["text"])
-        digest = hmac.digest(b"s3cret", json.dumps(body).encode(), "sha256")
-        assert headers["X-Memfw-Signature"] == f"sha256={digest.hex()}"

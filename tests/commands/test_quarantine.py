@@ -1,4 +1,4 @@
-"""The inherited commands that use a store."""
+"""The commands that record and review a quarantine."""
 
 import json
 import re

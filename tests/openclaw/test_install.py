@@ -27,6 +27,7 @@ SETTINGS = [
 def state(tmp_path, monkeypatch, tenant):
     for name in [name for name in os.environ if name.startswith("OPENCLAW_")]:
         monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENCLAW_HOME", str(tmp_path))
     monkeypatch.setenv("MEMFW_CREDENTIALS", str(tenant.folder))
     return tmp_path / ".openclaw"

@@ -1,21 +1,12 @@
 import json
 
 import pytest
-from click.testing import CliRunner
-
-from memfw.cli import main
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     """A working directory with no settings in it."""
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cli():
-    """The command with no store named, in this process."""
-    return lambda *arguments, **options: CliRunner().invoke(main, arguments, **options)
 
 
 @pytest.fixture
