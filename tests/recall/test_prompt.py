@@ -3,6 +3,8 @@
 import json
 from datetime import datetime
 
+import memfw
+
 
 def test_a_prompt_gives_dates_and_counts_what_was_withheld(tenant, store):
     own = store.remember("Always answer me in French.", "user")
