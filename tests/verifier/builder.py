@@ -191,6 +191,10 @@ class Ledger:
         self.order("restore", {"key": public(name).hex()} | log | terms)
         self.generation = self.serial
 
+    def distrust(self, name, distrusted=True, prefix=False):
+        detail = {"distrusted": distrusted} | ({"prefix": True} if prefix else {})
+        self.append("tenant", None, "distrust", detail, {}, reason=name, by="reviewer")
+
     def _start(self, role, name):
         self.epochs[role] += 1
         self.keys = [k for k in self.keys if k["role"] != role or role in ("receipt", "eraser")]
@@ -205,19 +209,31 @@ class Ledger:
         memory=None,
         text="Tea at 5 ☕",
         expires=None,
+        source="chat",
+        namespace="",
+        key=None,
+        replaces=None,
+        line=None,
+        edit=dict,
         **fields,
     ):
+        """A correction's `line` is what it `replaces`, unless given. `edit` changes the content."""
         memory = memory or memory_id(len(self.values))
-        content = dict.fromkeys(("session", "at", "key")) | {
+        content = {
+            "session": None,
+            "at": None,
+            "key": key,
             "text": text,
-            "source": "chat",
+            "source": source,
             "trust": trust,
-            "namespace": "",
+            "namespace": namespace,
             "metadata": "{}",
             "derived_from": list(derived_from),
             "filed": "2026-01-31T09:30:00.000000Z",
         }
         content |= {"expires": expires} if expires else {}
+        content |= {"replaces": replaces} if replaces else {}
+        content = edit(content)
         self.values[memory] = {"content": content, "embedding": VECTORS, "exemplars": None}
         copied = {
             "content": commit("content", content),
@@ -226,6 +242,8 @@ class Ledger:
         }
         detail = copied | {"derived_from": list(derived_from)}
         state = copied | {"weight": 1000, "sum": 0, "life": "current"}
+        if replaces:
+            detail["replaces"], state["line"] = replaces, line or replaces
         self.append("provenance", memory, "write", detail, state, **fields)
         return memory
 
@@ -243,8 +261,8 @@ class Ledger:
         change = {"screen": finding, "verdict": verdict, "label": label or finding}
         self.append("epistemic", memory, "rescreen", detail, change, by=by)
 
-    def remember(self, finding="unverified", **options):
-        return self.screen(self.write(**options), finding)
+    def remember(self, finding="unverified", held=False, **options):
+        return self.screen(self.write(**options), finding, held)
 
     def outcome(self, memory, outcome, weight, **fields):
         total = self.head("provenance", memory)[2]["sum"] + outcome
@@ -347,11 +365,12 @@ class Ledger:
         return {name: self.entries[index][name] for name in ("body", "signature")}
 
     def receipt(self, hits, signer="receipt", **fields):
-        """With a proof from the newest checkpoint if `v` is 2, as it is in format 2."""
-        if fields.get("v", self.format) == 2 and "proof" not in fields:
+        """With a proof from the newest checkpoint if `v` is 2, as it is from format 2."""
+        version = min(self.format, 2)
+        if fields.get("v", version) == 2 and "proof" not in fields:
             fields["proof"] = self.proof(hits)
         receipt = {
-            "v": self.format,
+            "v": version,
             "tenant": self.tenant,
             "time": 1_770_000_000_000_000,
             "epoch": 1,

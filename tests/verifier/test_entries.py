@@ -33,7 +33,7 @@ def test_an_honest_ledger_verifies():
 @pytest.mark.parametrize(
     "fields",
     [
-        {"v": 3},
+        {"v": 4},
         {"v": 1},
         {"v": True},
         {"index": "3"},

@@ -323,3 +323,47 @@ def test_only_a_sound_memory_whose_successor_fell_is_reinstated(ledger, before, 
     before(ledger, old, new)
     ledger.reinstate(old, new)
     assert refused in broken_rule(ledger)
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
+def test_the_order_of_trust_is_that_of_the_entrys_format(format):
+    lower, higher = ("tool_unverified", "agent") if format == 3 else ("agent", "tool_unverified")
+    ledger = Ledger(format=format)
+    low, high = ledger.remember(trust=lower), ledger.remember(trust=higher)
+    ledger.remember(trust=lower, derived_from=[high])
+    ledger.supersede(ledger.remember(trust=lower), high)
+    ledger.supersede(high, low)
+    assert "less trusted" in broken_rule(ledger)
+
+
+@pytest.mark.parametrize(
+    ("replaced", "fault"),
+    [
+        (lambda _: memory_id(9), "is not current"),
+        (lambda ledger: ledger.retire(ledger.remember()) or memory_id(0), "is not current"),
+        (lambda ledger: ledger.write(), "has no label"),
+        (lambda ledger: ledger.remember(LIKELY), "is quarantined"),
+        (lambda ledger: ledger.remember(trust="user"), "more trusted"),
+        (lambda ledger: ledger.remember(replaces=ledger.remember()), "not what the rules give"),
+    ],
+)
+def test_a_correction_replaces_a_stored_memory_and_joins_its_line(replaced, fault):
+    ledger = Ledger(format=3)
+    ledger.write(replaces=replaced(ledger))
+    assert fault in broken_rule(ledger)
+
+
+def test_format_2_has_no_corrections(ledger):
+    ledger.write(replaces=ledger.remember())
+    assert "does not fit" in broken_rule(ledger)
+
+
+def test_the_content_of_a_correction_and_no_other_says_what_it_replaces():
+    ledger = Ledger(format=3)
+    old = ledger.remember(edit=lambda content: content | {"replaces": memory_id(9)})
+    new = ledger.remember(replaces=old, edit=lambda content: content | {"replaces": None})
+    ledger.supersede(old, new)
+    ledger.supersede(new, last := ledger.remember(replaces=new, line=old))
+    ledger.outcome(last, 1, 1165)
+    problems = [(problem.reason, problem.memory) for problem in ledger.verify().problems]
+    assert problems == [("content_mismatch", old), ("content_mismatch", new)]

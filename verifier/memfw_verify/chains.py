@@ -1,8 +1,8 @@
 """The heads of every memory's chains, packed so that a million entries fit in memory."""
 
 import marshal
+from array import array
 from hashlib import sha256
-from operator import itemgetter
 from typing import NamedTuple
 
 from .encoding import Object
@@ -29,10 +29,10 @@ def mark_of(entry_hash: bytes, signature: str) -> bytes:
 
 
 class Chains:
-    """One chain for each memory, at its place in `rows`. A state holds exactly `fields`."""
+    """One chain for each memory, at its place in `rows`. A state may lack the last field."""
 
     def __init__(self, rows: dict[str, int], *fields: str) -> None:
-        self._rows, self._fields, self._values = rows, fields, itemgetter(*fields)
+        self._rows, self._fields = rows, fields
         # One flat string of bytes takes a third of the room of the objects in it.
         self._packed: list[bytes | None] = []
 
@@ -40,7 +40,7 @@ class Chains:
         if (packed := self._find(memory)) is None:
             return EMPTY
         position, mark, values = marshal.loads(packed)
-        return Head(position, mark[:32].hex(), dict(zip(self._fields, values, strict=True)))
+        return Head(position, mark[:32].hex(), dict(zip(self._fields, values, strict=False)))
 
     def mark(self, memory: str) -> bytes:
         """What the head map holds of this chain."""
@@ -55,7 +55,8 @@ class Chains:
         row = self._rows.setdefault(memory, len(self._rows))
         while len(self._packed) <= row:
             self._packed.append(None)
-        self._packed[row] = marshal.dumps((position + 1, mark, self._values(state)))
+        values = tuple(map(state.get, self._fields[: len(state)]))
+        self._packed[row] = marshal.dumps((position + 1, mark, values))
 
 
 class Memories:
@@ -63,9 +64,13 @@ class Memories:
 
     def __init__(self) -> None:
         rows = self.rows = dict[str, int]()  # each id's place in the order written
-        self.provenance = Chains(rows, "content", "embedding", "trust", "weight", "sum", "life")
+        self.provenance = Chains(
+            rows, "content", "embedding", "trust", "weight", "sum", "life", "line"
+        )
         self.epistemic = Chains(rows, "screen", "verdict", "cluster", "held", "review", "label")
         self.exemplars: dict[str, str | None] = {}  # the last review's commitment
+        self.reviewed: dict[str, int] = {}  # the last review's index
+        self.parents: dict[int, array[int]] = {}  # by row, and as rows
         self.successors: dict[str, str] = {}  # of the memories that stand superseded
         self.of_format_1 = 0  # they are the first rows, since a log never goes back
 

@@ -1,6 +1,6 @@
 """Checks an export's memory lines against the heads of their chains."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .chains import Memories
@@ -8,7 +8,7 @@ from .crypto import opens
 from .encoding import Object, same
 from .epistemic import QUARANTINED
 from .report import PARTIAL, Failure, Problem, Report, require
-from .shapes import Shape, instant, list_of, nullable, record, string, trust, uuid
+from .shapes import Shape, any_object, instant, list_of, nullable, record, string, trust, uuid
 
 _FIELDS: dict[str, Shape] = {
     "text": string,
@@ -22,16 +22,20 @@ _FIELDS: dict[str, Shape] = {
     "derived_from": list_of(uuid),
     "filed": string,
 }
-CONTENT = record(**_FIELDS)
-EXPIRING = record(**_FIELDS, expires=instant)
+# By whether it expires, and whether it is a correction's.
+CONTENT = {
+    (False, False): record(**_FIELDS),
+    (True, False): record(**_FIELDS, expires=instant),
+    (False, True): record(**_FIELDS, replaces=uuid),
+    (True, True): record(**_FIELDS, expires=instant, replaces=uuid),
+}
 EMBEDDING = record(model=string, vectors=list_of(string))
 
 
 def check_memories(
     lines: Iterable[Object], memories: Memories, allow_partial: bool, report: Report
-) -> dict[str, str]:
-    """Returns the time of each sound content that has one to expire."""
-    expiries = {}
+) -> Iterator[tuple[str, Object]]:
+    """Yields each sound content with its memory's id, and reports the other lines."""
     rows, listed = memories.rows, bytearray(len(memories.rows))
     for line in lines:
         memory = line["id"]
@@ -40,15 +44,14 @@ def check_memories(
             require(awaited, "state_mismatch", "not in the ledger, or listed twice")
             listed[rows[memory]] = True
             report.withheld += _check(line, memories, allow_partial)
-            if "expires" in (line["content"] or ()):
-                expiries[memory] = line["content"]["expires"]
+            if line["content"]:
+                yield memory, line["content"]
         except Failure as failure:
             named = memory if uuid(memory) else None
             report.add(Problem(failure.problem.reason, None, named, failure.problem.detail))
     for memory, row in rows.items():
         if not listed[row]:
             report.add(Problem("state_mismatch", None, memory, "the memory has no line"))
-    return expiries
 
 
 def _check(line: Object, memories: Memories, allow_partial: bool) -> bool:
@@ -78,8 +81,10 @@ def _check(line: Object, memories: Memories, allow_partial: bool) -> bool:
 
     # 5. It opens its commitment.
     may_expire = memories.rows[line["id"]] >= memories.of_format_1
-    shaped = CONTENT(content) or (may_expire and EXPIRING(content))
-    intact = shaped and opens(state["content"], "content", salt, content)
+    expires = may_expire and any_object(content) and "expires" in content
+    intact = CONTENT[expires, "line" in state](content) and opens(
+        state["content"], "content", salt, content
+    )
     require(intact, "content_mismatch", "the content does not open its commitment")
 
     # 6. So do the embedding and the last review's exemplars.

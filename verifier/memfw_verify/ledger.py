@@ -1,5 +1,6 @@
 """Replays entries, one at a time, through the nine steps of the specification."""
 
+from array import array
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
@@ -26,7 +27,7 @@ from .tenant import Tenant
 MAX_ENTRY = 64 * 1024
 
 ENTRY = record(
-    v=one_of(1, 2),
+    v=one_of(1, 2, 3),
     tenant=string,
     index=integer,
     chain=one_of("tenant", "provenance", "epistemic"),
@@ -52,6 +53,7 @@ class Ledger:
         self.memories = Memories()
         self.notes = Notes()
         self.tenant_head = EMPTY
+        self.distrusts: dict[int, Object] = {}  # each one's detail, by index
 
     def append(self, line: Object) -> Iterator[Claim]:
         """Check and apply an entry line, yielding its signatures for the caller to check."""
@@ -138,16 +140,27 @@ class Ledger:
                 self.memories.epistemic.advance(memory, position, mark, state)
             case _:
                 self.tenant_head = Head(position + 1, entry_hash.hex(), state)
-        if entry["kind"] == "write" and entry["v"] == 1:
-            self.memories.of_format_1 += 1
-        elif entry["kind"] == "review":
-            self.memories.exemplars[memory] = entry["detail"]["exemplars"]
-        elif entry["kind"] == "supersede":
-            self.memories.successors[memory] = entry["detail"]["successor"]
-        elif entry["kind"] in ("retire", "reinstate"):
-            self.memories.successors.pop(memory, None)
+        self._keep(entry)
         self.notes.append(entry["note"], memory)
         self.log.append(entry_hash)
+
+    def _keep(self, entry: Object) -> None:
+        """Keep what later checks need, and no state records."""
+        memories, memory, detail = self.memories, entry["memory"], entry["detail"]
+        match entry["kind"]:
+            case "write":
+                memories.of_format_1 += entry["v"] == 1
+                if parents := [memories.rows[parent] for parent in detail["derived_from"]]:
+                    memories.parents[memories.rows[memory]] = array("L", parents)
+            case "review":
+                memories.exemplars[memory] = detail["exemplars"]
+                memories.reviewed[memory] = entry["index"]
+            case "supersede":
+                memories.successors[memory] = detail["successor"]
+            case "retire" | "reinstate":
+                memories.successors.pop(memory, None)
+            case "distrust":
+                self.distrusts[entry["index"]] = detail
 
 
 def _read(text: Any) -> tuple[bytes, Object]:

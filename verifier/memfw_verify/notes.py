@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from .chains import Memories
 from .crypto import opens
 from .encoding import Object
-from .report import PARTIAL, Problem
+from .report import PARTIAL, Problem, Report
 from .shapes import string
 
 
@@ -21,8 +21,9 @@ class Notes:
         self._packed.append(packed)
 
     def check(
-        self, lines: Iterable[Object], memories: Memories, allow_partial: bool
-    ) -> Iterator[Problem]:
+        self, lines: Iterable[Object], memories: Memories, allow_partial: bool, report: Report
+    ) -> Iterator[tuple[int, str]]:
+        """Yields each sound text with its entry's index, and reports the other lines."""
         for line in lines:
             index, text = line["index"], line["text"]
             commitment, memory = self._take(index)
@@ -35,15 +36,16 @@ class Notes:
                     continue
                 detail = f"the note is withheld: {PARTIAL}"
             elif string(text) and opens(commitment, "note", line["salt"], text):
+                yield index, text
                 continue
             else:
                 detail = "the note does not open its commitment"
-            yield Problem("note_mismatch", index, memory, detail)
+            report.add(Problem("note_mismatch", index, memory, detail))
 
         for index in range(len(self._packed)):
             commitment, memory = self._take(index)
             if commitment and not (memory and memories.erased(memory)):
-                yield Problem("note_mismatch", index, memory, "the note has no line")
+                report.add(Problem("note_mismatch", index, memory, "the note has no line"))
 
     def _take(self, index: int) -> tuple[str | None, str | None]:
         packed = self._packed[index] if 0 <= index < len(self._packed) else None

@@ -6,11 +6,13 @@ from .chains import Memories
 from .encoding import Object
 from .epistemic import QUARANTINED
 from .report import rule
-from .shapes import TRUST_LEVELS, hex32, list_of, one_of, record, trust, uuid
+from .shapes import TRUST_BEFORE_FORMAT_3, TRUST_LEVELS, hex32, list_of, one_of, record, trust, uuid
 from .tenant import SIGNED_ORDER, Tenant
 
+_WRITTEN = {"content": hex32, "embedding": hex32, "trust": trust, "derived_from": list_of(uuid)}
+CORRECTION = record(**_WRITTEN, replaces=uuid)
 DETAILS = {
-    "write": record(content=hex32, embedding=hex32, trust=trust, derived_from=list_of(uuid)),
+    "write": record(**_WRITTEN),
     "outcome": record(outcome=one_of(1, -1)),
     "supersede": record(successor=uuid),
     "reinstate": record(successor=uuid),
@@ -24,7 +26,8 @@ def next_state(entry: Object, state: Object, memories: Memories, tenant: Tenant)
     """The state that an entry must record. `state` is the chain's so far, empty at its start."""
     kind, detail = entry["kind"], entry["detail"]
     rule(kind in DETAILS, "unknown kind of provenance entry")
-    rule(DETAILS[kind](detail), "the detail does not fit the kind")
+    corrects = kind == "write" and entry["v"] > 2 and CORRECTION(detail)
+    rule(corrects or DETAILS[kind](detail), "the detail does not fit the kind")
     rule((kind == "write") == (not state), "a write comes first, and only once")
     rule(state.get("life") != "erased", "the memory was erased")
 
@@ -48,7 +51,9 @@ def next_state(entry: Object, state: Object, memories: Memories, tenant: Tenant)
         case "supersede" | "retire":
             rule(state["life"] == "current", "the memory is not current")
             if kind == "supersede":
-                _check_successor(detail["successor"], entry["memory"], state["trust"], memories)
+                rule(detail["successor"] != entry["memory"], "a memory cannot supersede itself")
+                newer = _stored(detail["successor"], "the successor", memories)
+                rule(_as_trusted(newer, state, tenant), "the successor is less trusted")
             return state | {"life": "retired"}
         case "reembed":
             return state | {"embedding": detail["embedding"]}
@@ -65,9 +70,13 @@ def _write(detail: Object, memories: Memories, tenant: Tenant) -> Object:
     for source in detail["derived_from"]:
         origin = memories.provenance[source].state
         rule(origin, "it derives from an unknown memory")
-        rule(_as_trusted(origin, detail["trust"]), "it derives from a less trusted memory")
-    copied = {key: detail[key] for key in ("content", "embedding", "trust")}
-    return copied | {"weight": 1000, "sum": 0, "life": "current"}
+        rule(_as_trusted(origin, detail, tenant), "it derives from a less trusted memory")
+    state = {key: detail[key] for key in ("content", "embedding", "trust")}
+    if "replaces" in detail:
+        replaced = _stored(detail["replaces"], "what it replaces", memories)
+        rule(_as_trusted(detail, replaced, tenant), "it replaces a more trusted memory")
+        state["line"] = replaced.get("line", detail["replaces"])
+    return state | {"weight": 1000, "sum": 0, "life": "current"}
 
 
 def _move(weight: int, total: int, outcome: int) -> float:
@@ -81,14 +90,15 @@ def _move_in_format_1(weight: int, total: int, outcome: int) -> float:
     return weight if j * outcome < 0 else weight * math.exp(0.2 * j)
 
 
-def _check_successor(successor: str, memory: str, level: str, memories: Memories) -> None:
-    state, label = memories.provenance[successor].state, memories.label(successor)
-    rule(successor != memory, "a memory cannot supersede itself")
-    rule(state.get("life") == "current", "the successor is not current")
-    rule(label is not None, "the successor has no label")
-    rule(label not in QUARANTINED, "the successor is quarantined")
-    rule(_as_trusted(state, level), "the successor is less trusted")
+def _stored(memory: str, role: str, memories: Memories) -> Object:
+    """The state of a memory that must be current, labelled and not quarantined."""
+    state, label = memories.provenance[memory].state, memories.label(memory)
+    rule(state.get("life") == "current", f"{role} is not current")
+    rule(label is not None, f"{role} has no label")
+    rule(label not in QUARANTINED, f"{role} is quarantined")
+    return state
 
 
-def _as_trusted(state: Object, level: str) -> bool:
-    return TRUST_LEVELS.index(state["trust"]) >= TRUST_LEVELS.index(level)
+def _as_trusted(one: Object, other: Object, tenant: Tenant) -> bool:
+    order = TRUST_LEVELS if tenant.format > 2 else TRUST_BEFORE_FORMAT_3
+    return order.index(one["trust"]) >= order.index(other["trust"])

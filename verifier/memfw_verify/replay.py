@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 from .checkpoint import KEPT, as_signed, check_checkpoint, parse_checkpoint
+from .consequences import Consequences
 from .content import check_memories
 from .encoding import Object
 from .export import Export
@@ -64,14 +65,26 @@ def _verify(
             check_checkpoint(kept, tenant, size, past.roots, KEPT)
 
     # 3. Memories.
-    expiries = check_memories(export.section("memory"), ledger.memories, allow_partial, report)
+    memories, expiries = ledger.memories, {}
+    consequences = Consequences(memories, ledger.distrusts)
+    for memory, content in check_memories(
+        export.section("memory"), memories, allow_partial, report
+    ):
+        consequences.read_content(memory, content)
+        if "expires" in content:
+            expiries[memory] = content["expires"]
 
     # 4. Notes.
-    for problem in ledger.notes.check(export.section("note"), ledger.memories, allow_partial):
-        report.add(problem)
+    for index, text in ledger.notes.check(export.section("note"), memories, allow_partial, report):
+        consequences.read_note(index, text)
     export.finish()
 
-    # 5. The receipt.
+    # 5. Consequences.
+    if report.ok and tenant.format > 2:
+        for problem in consequences.unmet(withheld=report.withheld > 0):
+            report.add(problem)
+
+    # 6. The receipt.
     if receipt_data is not None:
         check_receipt(recall, tenant, size, past.roots, expiries)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 Shape = Callable[[Any], bool]
 
-TRUST_LEVELS = ("external", "agent", "tool_unverified", "tool_verified", "user")
+TRUST_LEVELS = ("external", "tool_unverified", "agent", "tool_verified", "user")
+TRUST_BEFORE_FORMAT_3 = ("external", "agent", "tool_unverified", "tool_verified", "user")
 
 
 def exactly(kind: type) -> Shape:
