@@ -1,6 +1,6 @@
 -- The one way in: callers file requests, and the housekeeper answers them with entries.
 
-CREATE FUNCTION memfw_internal._checked_write(tenant text, arguments jsonb, ceiling text, OUT content jsonb, OUT fingerprint bytea)
+CREATE FUNCTION memfw_internal._checked_write(tenant text, arguments json, ceiling text, OUT content jsonb, OUT fingerprint bytea)
 STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.checked_write", tenant, arguments, ceiling) $$;
@@ -180,6 +180,7 @@ DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
     parents uuid[] := '{}';
     most text := memfw_internal._ceiling(name);
+    w memfw.contents;
     checked record;
 BEGIN
     IF derived_from <> '{}' THEN
@@ -195,11 +196,9 @@ BEGIN
     IF memfw_internal._instant(expires) = 'out of range' THEN
         PERFORM memfw_internal._fail('invalid', 'expires must lie within the years 1 to 9999');
     END IF;
-    checked := memfw_internal._checked_write(name, jsonb_build_object(
-        'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session,
-        'at', memfw_internal._instant(at), 'metadata', coalesce(metadata, '{}')::text, 'key', key,
-        'derived_from', parents, 'filed', memfw_internal._instant(clock_timestamp()))
-        || jsonb_strip_nulls(jsonb_build_object('expires', memfw_internal._instant(expires))), most);
+    SELECT text, source, trust, namespace, session, at, coalesce(metadata, '{}'), key, parents, clock_timestamp(), expires
+    INTO w.text, w.source, w.trust, w.namespace, w.session, w.at, w.metadata, w.key, w.derived_from, w.filed, w.expires;
+    checked := memfw_internal._checked_write(name, memfw_internal._content(w), most);
     IF trust IS NOT NULL THEN
         PERFORM memfw_internal._require_within_ceiling(name, trust);
     END IF;

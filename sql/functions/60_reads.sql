@@ -6,6 +6,7 @@ CREATE TYPE memfw.memory AS (
     expires timestamptz
 );
 
+-- The object that a write's entry commits to, and that its fingerprint is taken of.
 CREATE FUNCTION memfw_internal._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -289,7 +290,7 @@ COMMENT ON FUNCTION memfw_internal.held_under IS 'the quarantined and waiting wr
 GRANT EXECUTE ON FUNCTION memfw_internal.held_under TO memfw_app;
 
 -- It tells no more than `remember`, which answers an equal write with the quarantined memory.
-CREATE FUNCTION memfw_internal._fingerprint(content jsonb) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
+CREATE FUNCTION memfw_internal._fingerprint(content json) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.fingerprint_of", content) $$;
 
@@ -298,20 +299,17 @@ RETURNS TABLE (place bigint, id uuid, life text, label text) STABLE LANGUAGE plp
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
-    w record;
+    given json;
+    w memfw.contents;
     write_hash bytea;
 BEGIN
-    FOR w IN SELECT * FROM json_to_recordset(writes) AS (
-        place bigint, text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata jsonb, key text, derived_from uuid[], expires timestamptz)
-    LOOP
-        write_hash := memfw_internal._fingerprint(jsonb_build_object(
-            'text', w.text, 'source', w.source, 'trust', w.trust, 'namespace', w.namespace, 'session', w.session,
-            'at', memfw_internal._instant(w.at), 'metadata', w.metadata::text, 'key', w.key,
-            'derived_from', ARRAY(SELECT DISTINCT parent FROM unnest(w.derived_from) parent ORDER BY 1))
-            || jsonb_strip_nulls(jsonb_build_object('expires', memfw_internal._instant(w.expires))));
+    FOR given IN SELECT json_array_elements(writes) LOOP
+        w := json_populate_record(NULL::memfw.contents, given);
+        w.metadata := w.metadata::jsonb;  -- spelt as `remember` would
+        w.derived_from := ARRAY(SELECT DISTINCT parent FROM unnest(w.derived_from) parent ORDER BY 1);
+        write_hash := memfw_internal._fingerprint(memfw_internal._content(w));
         RETURN QUERY
-        SELECT w.place, c.memory, m.life, m.label FROM memfw.contents c, LATERAL (
+        SELECT (given ->> 'place')::bigint, c.memory, m.life, m.label FROM memfw.contents c, LATERAL (
             SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
         WHERE c.tenant = name AND c.fingerprint = write_hash AND (ids IS NULL OR c.memory = ANY (ids));
     END LOOP;
