@@ -59,3 +59,12 @@ def test_every_call_is_listed(principal):
     listed = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     calls = [name for name, _ in inspect.getmembers(principal, inspect.isfunction)]
     assert [name for name in calls if name[0] != "_" and f"`{name}(" not in listed] == []
+
+
+def test_the_sql_page_lists_the_public_schema_and_that_fits_a_screen(tenant):
+    query = "SELECT proname FROM pg_proc WHERE pronamespace = 'memfw'::regnamespace"
+    public = [name for (name,) in tenant.sql("app").execute(query)]
+    page = (ROOT / "docs/sql.md").read_text(encoding="utf-8")
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)\(", first_cells)) == set(public)
+    assert len(public) <= 45
