@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import memfw_pl
-from memfw_pl.ledger import labels, policy, trust
+from memfw_pl.ledger import entry, labels, policy, trust
 from memfw_pl.search import wording
 from memfw_pl.search.calibration import CALIBRATION
 
@@ -63,6 +63,7 @@ def _macros() -> dict[str, str]:
     recallable = [n for n in (policy.CLEAN, *labels.REVIEWS) if n not in labels.QUARANTINED]
     return {
         "version": memfw_pl.VERSION,
+        "format": str(entry.FORMAT),
         "modules": modules,
         "package_hash": package_hash,
         "call": _CALL.format(package_hash),

@@ -76,6 +76,7 @@ class Tenant:
     def tamper(self, statement, *values):
         """Run as the superuser. `{mine}` is a condition for this tenant's rows."""
         with psycopg.connect(self.admin_dsn, autocommit=True) as admin:
+            admin.execute("SET session_replication_role = replica")  # which switches triggers off
             mine = f"tenant = '{self.name}'"
             changed = admin.execute(statement.replace("{mine}", mine), values or None).rowcount
         assert changed, "the statement touched no row"

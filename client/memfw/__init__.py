@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from memfw.errors import Denied, Error, InvalidInput, NotFound, Tampered, Unavailable
+from memfw.errors import Denied, Error, InvalidInput, NotFound, Outdated, Tampered, Unavailable
 
 if TYPE_CHECKING:
     from memfw.asynchronous import AsyncStore, connect_async
@@ -24,6 +24,7 @@ __all__ = [
     "Memory",
     "NotFound",
     "OnnxEmbedder",
+    "Outdated",
     "Recall",
     "RemoteEmbedder",
     "Report",

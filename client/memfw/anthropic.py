@@ -96,7 +96,7 @@ class MemoryTool(BetaAbstractMemoryTool):
                 f"{', '.join(map(str, numbers))}. Please ensure it is unique"
             )
         text = text.replace(old, new)
-        (edited,) = self._write(self._version(path, text, file))
+        (edited,) = self._write(self._edit(file, path, text))
         first, last = max(numbers[0] - _CONTEXT, 1), numbers[0] + new.count("\n") + _CONTEXT
         snippet = _numbered(_lines(text), first, last)
         return f"{self._warning(edited)}The memory file has been edited.{snippet}"
@@ -112,7 +112,7 @@ class MemoryTool(BetaAbstractMemoryTool):
                 f"It should be within the range of lines of the file: [0, {len(lines)}]"
             )
         lines.insert(after, new.removesuffix("\n"))
-        self._write(self._version(path, "\n".join(lines) + "\n", file))
+        self._write(self._edit(file, path, "\n".join(lines) + "\n"))
         return f"The file {path} has been edited."
 
     def delete(self, command: beta.BetaMemoryTool20250818DeleteCommand) -> str:
@@ -129,7 +129,10 @@ class MemoryTool(BetaAbstractMemoryTool):
             raise ToolError(f"Error: Cannot move {old} into itself")
         moved = {new + path.removeprefix(old): file for path, file in files.items()}
         try:
-            self._write(*(self._version(to, _content(file), file) for to, file in moved.items()))
+            if old in files:
+                self._write(self._edit(files[old], new, _content(files[old])))
+            else:  # one held copy must leave the whole folder as it was
+                self._write(*(self._version(to, _content(f), f) for to, f in moved.items()))
         except ToolError as held:
             self._delete(*moved)
             raise ToolError(f"Error: {old} was not renamed, because a copy was held") from held
@@ -180,6 +183,11 @@ class MemoryTool(BetaAbstractMemoryTool):
         row = self._origin | content | place
         validation.write(row)  # so that an error names no row of a batch
         return row
+
+    def _edit(self, file: Memory, path: str, text: str) -> Json:
+        if not at_least(self._level, file.trust):
+            raise _held(file.id, "outranked")
+        return self._version(path, text, file) | {"replaces": file}
 
     def _write(self, *versions: Json) -> list[Memory]:
         written = self._store.remember_many(versions)

@@ -13,6 +13,10 @@ class NotFound(Error):
     """The tenant has no such memory."""
 
 
+class Outdated(Error):
+    """The memory that a write would replace is no longer current. Nothing was written."""
+
+
 class Denied(Error):
     """This login, or these credentials, may not do that."""
 

@@ -78,11 +78,13 @@ class Store(Client):
         key: str | None = None,
         derived_from: Iterable[Id] = (),
         expires: datetime | None = None,
+        replaces: Id | None = None,
         *,
         connection: OwnConnection | None = None,
     ) -> Memory:
         """Screen and store a text. The memory's `status` says whether it was quarantined.
 
+        The memory that it `replaces` is retired in the same commit, or else `Outdated` is raised.
         On the application's own `connection` it is pending, and settles after the commit.
         """
         row = {
@@ -96,6 +98,7 @@ class Store(Client):
             "key": key,
             "derived_from": derived_from,
             "expires": expires,
+            "replaces": replaces,
         }
         return self._remember([validation.write(row)], connection)[0]
 

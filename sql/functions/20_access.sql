@@ -17,7 +17,7 @@ CREATE FUNCTION memfw_internal._fail(kind text, message text) RETURNS void IMMUT
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE USING MESSAGE = message,
-        ERRCODE = '{"invalid": "MF001", "not found": "MF002", "denied": "MF003", "other version": "MF006"}'::jsonb ->> kind;
+        ERRCODE = '{"invalid": "MF001", "not found": "MF002", "denied": "MF003", "other version": "MF006", "outdated": "MF007"}'::jsonb ->> kind;
 END $$;
 
 CREATE FUNCTION memfw_internal._is_dba() RETURNS boolean STABLE LANGUAGE plpgsql

@@ -170,18 +170,49 @@ BEGIN
     RETURN coalesce(equal, new_id);
 END $$;
 
+-- Of a correction that has just been filed. The housekeeper and the trigger ask again as it settles.
+CREATE FUNCTION memfw_internal._require_replaceable(name text, request uuid, content jsonb) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    old_id uuid := content ->> 'replaces';
+    old record;
+BEGIN
+    -- The unique index makes two corrections of one memory wait for each other.
+    UPDATE memfw.requests r SET replaces = old_id WHERE r.tenant = name AND r.id = request AND r.replaces IS NULL;
+    IF NOT FOUND THEN
+        RETURN;  -- it is a retry
+    END IF;
+    SELECT r.trust, r.namespace INTO old FROM memfw._recallable r WHERE r.tenant = name AND r.memory = old_id
+    UNION ALL
+    SELECT r.body ->> 'trust', r.body ->> 'namespace' FROM memfw.requests r
+    WHERE r.tenant = name AND r.id = old_id AND r.kind = 'write' AND r.refusal IS NULL;
+    IF NOT FOUND AND EXISTS (SELECT FROM memfw.memories m WHERE m.tenant = name AND m.memory = old_id) THEN
+        PERFORM memfw_internal._fail('outdated', format('memory %s is no longer current', old_id));
+    ELSIF old.trust IS NULL THEN
+        PERFORM memfw_internal._fail('not found', format('there is no memory %s', old_id));
+    ELSIF old.namespace <> content ->> 'namespace' THEN
+        PERFORM memfw_internal._fail('invalid', format('memory %s is of another namespace than its correction', old_id));
+    ELSIF memfw_internal._rank_of(old.trust) > memfw_internal._rank_of(content ->> 'trust') THEN
+        PERFORM memfw_internal._fail('denied', format('a write of trust %s cannot replace one of trust %s', content ->> 'trust', old.trust));
+    END IF;
+EXCEPTION WHEN unique_violation THEN
+    PERFORM memfw_internal._fail('outdated', format('another correction of memory %s came first', old_id));
+END $$;
+
 CREATE FUNCTION memfw.remember(
     text text, source text DEFAULT 'external', trust text DEFAULT NULL, namespace text DEFAULT '',
     session text DEFAULT NULL, at timestamptz DEFAULT NULL, metadata jsonb DEFAULT NULL, key text DEFAULT NULL,
-    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL
+    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL, replaces uuid DEFAULT NULL
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+#variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
     parents uuid[] := '{}';
     most text := memfw_internal._ceiling(name);
     w memfw.contents;
     checked record;
+    filed uuid;
 BEGIN
     IF derived_from <> '{}' THEN
         parents := ARRAY(SELECT DISTINCT parent FROM unnest(derived_from) parent ORDER BY 1);
@@ -198,11 +229,21 @@ BEGIN
     END IF;
     SELECT text, source, trust, namespace, session, at, coalesce(metadata, '{}'), key, parents, clock_timestamp(), expires
     INTO w.text, w.source, w.trust, w.namespace, w.session, w.at, w.metadata, w.key, w.derived_from, w.filed, w.expires;
+    IF replaces IS NOT NULL THEN
+        w.replaces := replaces;
+        -- Or the correction would leave its key empty.
+        w.key := coalesce(key, (SELECT c.key FROM memfw.contents c WHERE c.tenant = name AND c.memory = replaces),
+            (SELECT r.body ->> 'key' FROM memfw.requests r WHERE r.tenant = name AND r.id = replaces));
+    END IF;
     checked := memfw_internal._checked_write(name, memfw_internal._content(w), most);
     IF trust IS NOT NULL THEN
         PERFORM memfw_internal._require_within_ceiling(name, trust);
     END IF;
-    RETURN memfw_internal._file_write(name, checked.content, checked.fingerprint);
+    filed := memfw_internal._file_write(name, checked.content, checked.fingerprint);
+    IF replaces IS NOT NULL THEN
+        PERFORM memfw_internal._require_replaceable(name, filed, checked.content);
+    END IF;
+    RETURN filed;
 END $$;
 COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
 GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;

@@ -2,13 +2,14 @@
 
 CREATE VIEW memfw._tips WITH (security_invoker) AS
 SELECT t.tenant, encode(t.root_key, 'hex') AS root_key,
-    coalesce((SELECT e.index + 1 FROM memfw.entries e WHERE e.tenant = t.tenant ORDER BY e.index DESC LIMIT 1), 0) AS size,
+    coalesce(newest.index + 1, 0) AS size, (newest.body NOT LIKE '%"v":@format@}') IS TRUE AS old_format,
     (SELECT sha256('\x00'::bytea || convert_to(e.body, 'UTF8')) FROM memfw.entries e
      WHERE e.tenant = t.tenant AND e.memory IS NULL ORDER BY e.index DESC LIMIT 1) AS last_order,
     c.note AS checkpoint, encode(c.map, 'hex') AS map,
     pg_is_in_recovery() AS standby,
     EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = t.tenant AND r.refusal IS NULL AND r.number > 0) AS waiting
-FROM memfw.tenants t LEFT JOIN LATERAL (SELECT * FROM memfw.checkpoints c WHERE c.tenant = t.tenant LIMIT 1) c ON true;
+FROM memfw.tenants t LEFT JOIN LATERAL (SELECT * FROM memfw.checkpoints c WHERE c.tenant = t.tenant LIMIT 1) c ON true
+LEFT JOIN LATERAL (SELECT e.index, e.body FROM memfw.entries e WHERE e.tenant = t.tenant ORDER BY e.index DESC LIMIT 1) newest ON true;
 
 -- A row lock, because any login could take an advisory one and stall another tenant.
 CREATE FUNCTION memfw_internal._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql

@@ -1,21 +1,26 @@
--- The single write path. Python checks each entry of a batch, then calls the helpers here for all of them.
+-- The single write path. A trigger checks each entry of a batch, then calls the helpers here for all of them.
 
-CREATE FUNCTION memfw_internal._append(tenant text, entries text) RETURNS void
-VOLATILE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ @call@("appending.append", tenant, entries) $$;
+-- The trigger is on a view, since one on the table would refuse the rows of a dump.
+-- `entries` is a JSON list of {body, signature, transition, request, attachment}. The rest is for `reweigh`.
+CREATE VIEW memfw.ledger WITH (security_invoker) AS
+SELECT NULL::text AS tenant, NULL::text AS entries, NULL::text AS root, NULL::text AS records WHERE false;
+COMMENT ON VIEW memfw.ledger IS 'insert signed entries here: they are checked and applied, all or none';
+GRANT INSERT (tenant, entries) ON memfw.ledger TO memfw_housekeeper;
+GRANT INSERT ON memfw.ledger TO memfw_definer;
 
--- `entries` is a JSON list of {body, signature, transition, request, attachment}.
-CREATE FUNCTION memfw_internal.append(entries text, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE sql
+CREATE FUNCTION memfw_internal._admit() RETURNS trigger VOLATILE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._append(memfw_internal._tenant(tenant, '{housekeeper}'), entries) $$;
-COMMENT ON FUNCTION memfw_internal.append IS 'check these signed entries and apply them, all or none';
-GRANT EXECUTE ON FUNCTION memfw_internal.append TO memfw_housekeeper;
+AS $$ return @call@("appending.trigger", TD["new"]) $$;
+CREATE TRIGGER admit INSTEAD OF INSERT ON memfw.ledger FOR EACH ROW EXECUTE FUNCTION memfw_internal._admit();
 
-CREATE FUNCTION memfw_internal._reweigh(tenant text, root text, entries text, login text, ceiling text) RETURNS text
-VOLATILE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("appending.reweigh", tenant, root, entries, login, ceiling) $$;
+-- memfw_definer has no right to delete, and may update only what is derived.
+CREATE FUNCTION memfw_internal._append_only() RETURNS trigger STABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE 'the ledger is append-only, so % of memfw.entries is refused', TG_OP USING ERRCODE = 'MF003';
+END $$;
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON memfw.entries
+WHEN (current_user <> 'memfw_definer') EXECUTE FUNCTION memfw_internal._append_only();
 
 -- The call is the request, so it takes both the application's login and the housekeeper's key.
 -- A refusal is no error, since the caller then files its outcomes and so learns what is wrong.
@@ -25,6 +30,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
 SET lock_timeout = '50ms' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
+    answer text;
 BEGIN
     IF octet_length(entries) > 2 ^ 18 THEN
         PERFORM memfw_internal._fail('invalid', 'the entries are longer than the limit of 256 KiB');
@@ -32,7 +38,8 @@ BEGIN
     -- A token waits for any open transaction that has it, hence the time-out.
     INSERT INTO memfw.counted SELECT name, t.id, memfw_internal._token(t.id, t.once) FROM json_to_recordset(tokens) AS t (id uuid, once text);
     PERFORM memfw_internal._lock(name);
-    RETURN memfw_internal._reweigh(name, root, entries, session_user, memfw_internal._ceiling(name));
+    INSERT INTO memfw.ledger VALUES (name, entries, coalesce(root, '')) RETURNING records INTO answer;
+    RETURN answer;
 EXCEPTION WHEN unique_violation OR lock_not_available OR SQLSTATE 'MF004' THEN
     RETURN NULL;
 END $$;
@@ -67,13 +74,16 @@ END $$;
 CREATE FUNCTION memfw_internal._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO memfw.contents
-    SELECT name, c.id, c.written, decode(c.salt, 'hex'), decode(c.fingerprint, 'hex'), c.opening,
-        c.text, c.source, c.trust, c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires
-    FROM json_to_recordset(batch) AS c (
-        id uuid, written bigint, salt text, fingerprint text, opening text,
-        text text, source text, trust text, namespace text, session text, at timestamptz, metadata text, key text,
-        derived_from uuid[], filed timestamptz, expires timestamptz);
+    WITH added AS (
+        INSERT INTO memfw.contents
+        SELECT name, c.id, c.written, decode(c.salt, 'hex'), decode(c.fingerprint, 'hex'), c.opening, c.text, c.source, c.trust,
+            c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires, c.replaces, c.line
+        FROM json_to_recordset(batch) AS c (
+            id uuid, written bigint, salt text, fingerprint text, opening text,
+            text text, source text, trust text, namespace text, session text, at timestamptz, metadata text, key text,
+            derived_from uuid[], filed timestamptz, expires timestamptz, replaces uuid, line uuid)
+        RETURNING tenant, memory, source, namespace, key, derived_from, line)
+    INSERT INTO memfw.origins SELECT * FROM added;
 END $$;
 
 CREATE FUNCTION memfw_internal._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
@@ -98,6 +108,7 @@ CREATE FUNCTION memfw_internal._erase(name text, id uuid) RETURNS void VOLATILE 
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM memfw.contents WHERE tenant = name AND memory = id;
+    DELETE FROM memfw.origins WHERE tenant = name AND memory = id;
     DELETE FROM memfw.vectors WHERE tenant = name AND memory = id;
     DELETE FROM memfw.exemplars WHERE tenant = name AND memory = id;
     DELETE FROM memfw.notes WHERE tenant = name AND memory = id;

@@ -24,14 +24,35 @@ BEGIN
     ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE FUNCTION memfw_internal._remove_words(name text, id uuid, space text) RETURNS void VOLATILE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal._remove_words(name text, ids uuid[], spaces text[]) RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- `|| ''` keeps this on the index by memory, and off the tenant's whole word index.
-    WITH removed AS (DELETE FROM memfw.words WHERE memory = id AND tenant || '' = name RETURNING length)
-    UPDATE memfw.namespaces n SET memories = n.memories - 1, length = n.length - (SELECT coalesce(max(r.length), 0) FROM removed r)
-    WHERE n.tenant = name AND n.namespace = space;
-    DELETE FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = space AND n.memories = 0;
+    WITH removed AS (DELETE FROM memfw.words WHERE memory = ANY (ids) AND tenant || '' = name RETURNING memory, namespace, length),
+    gone AS (
+        SELECT space, sum(memories) AS memories, sum(length) AS length FROM (
+            SELECT unnest(spaces) COLLATE "C", 1, 0 UNION ALL SELECT namespace, 0, length FROM (SELECT DISTINCT * FROM removed) r
+        ) parts (space, memories, length) GROUP BY space)
+    UPDATE memfw.namespaces n SET memories = n.memories - g.memories, length = n.length - g.length
+    FROM gone g WHERE n.tenant = name AND n.namespace = g.space AND n.namespace = ANY (spaces);
+    DELETE FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = ANY (spaces) AND n.memories = 0;
+END $$;
+
+CREATE FUNCTION memfw_internal._set_derived(name text, batch json, version text) RETURNS void VOLATILE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d record;
+BEGIN
+    FOR d IN SELECT * FROM json_to_recordset(batch) AS (id uuid, opening text, line uuid, verdict text) LOOP
+        UPDATE memfw.contents c SET opening = d.opening, line = d.line, index_version = version WHERE c.tenant = name AND c.memory = d.id;
+        UPDATE memfw.memories m SET verdict = d.verdict WHERE m.tenant = name AND m.memory = d.id AND m.verdict IS DISTINCT FROM d.verdict;
+        DELETE FROM memfw.origins o WHERE o.tenant = name AND o.memory = d.id;
+        INSERT INTO memfw.origins SELECT * FROM memfw._origins o WHERE o.tenant = name AND o.memory = d.id;
+        -- It is compared again, and the order of trust may have changed since.
+        DELETE FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = d.id AND memfw_internal._rank_of(
+            (SELECT m.trust FROM memfw.memories m WHERE m.tenant = name AND m.memory = p.memory)) > memfw_internal._rank_of(
+            (SELECT m.trust FROM memfw.memories m WHERE m.tenant = name AND m.memory = p.trusted));
+    END LOOP;
 END $$;
 
 -- For each asked word that the namespace lacks, the two words on either side of it that begin with its root.
@@ -70,25 +91,22 @@ STABLE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("index.version") $$;
 
-CREATE FUNCTION memfw_internal._rebuild(tenant text, ids uuid[]) RETURNS void
+CREATE FUNCTION memfw_internal._rebuild(tenant text, ids uuid[]) RETURNS int
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ @call@("index.rebuild", tenant, ids) $$;
+AS $$ return @call@("index.rebuild", tenant, ids) $$;
 
 CREATE FUNCTION memfw_internal.rebuild(count int, tenant text DEFAULT NULL) RETURNS int VOLATILE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{housekeeper}');
-    ids uuid[];
 BEGIN
     IF NOT EXISTS (SELECT FROM memfw_internal._unindexed(name, memfw_internal._index_version(), 1)) THEN
         RETURN 0;
     END IF;
     -- The sequencer's lock, or an entry could take a memory out of recall while its words go back in.
     PERFORM memfw_internal._lock(name);
-    ids := ARRAY(SELECT memfw_internal._unindexed(name, memfw_internal._index_version(), count));
-    PERFORM memfw_internal._rebuild(name, ids);
-    RETURN cardinality(ids);
+    RETURN memfw_internal._rebuild(name, ARRAY(SELECT memfw_internal._unindexed(name, memfw_internal._index_version(), count)));
 END $$;
 COMMENT ON FUNCTION memfw_internal.rebuild IS 'index again some memories that another version indexed; returns how many';
 GRANT EXECUTE ON FUNCTION memfw_internal.rebuild TO memfw_housekeeper;

@@ -37,19 +37,12 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant, '{housekeeper, reviewer}');
-    roots uuid[] := ids || ARRAY(
-        SELECT c.memory FROM memfw.contents c
-        WHERE source IS NOT NULL AND c.tenant = name AND CASE
-            WHEN prefix THEN lower(c.source) ^@ lower(source COLLATE "C")
-            ELSE lower(c.source) = lower(source COLLATE "C") END);
+    roots uuid[] := ids || ARRAY(SELECT memfw_internal._of_source(name, source, prefix));
 BEGIN
     RETURN QUERY
-    WITH RECURSIVE edges AS MATERIALIZED (
-        SELECT unnest(c.derived_from) AS parent, c.memory FROM memfw.contents c WHERE c.tenant = name AND c.derived_from <> '{}'),
-    reached AS (SELECT unnest(roots) AS memory UNION SELECT e.memory FROM reached r JOIN edges e ON e.parent = r.memory)
-    SELECT r.memory, r.memory NOT IN (SELECT unnest(roots)) FROM reached r, LATERAL (
-        SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = r.memory LIMIT 1) c
-    ORDER BY c.written;
+    SELECT r.memory, r.memory NOT IN (SELECT unnest(roots)) FROM memfw_internal._lineage(name, roots) r (memory)
+    WHERE EXISTS (SELECT FROM memfw._origins o WHERE o.tenant = name AND o.memory = r.memory OFFSET 0)
+    ORDER BY (SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = r.memory LIMIT 1);
 END $$;
 COMMENT ON FUNCTION memfw.lineage IS 'these memories, those of this source or prefix, and all that derive from them, parents first';
 GRANT EXECUTE ON FUNCTION memfw.lineage TO memfw_housekeeper, memfw_reviewer;

@@ -2,13 +2,14 @@
 
 -- A waiting or refused write holds its text too. It comes after every settled one.
 CREATE FUNCTION memfw_internal._kept(name text)
-RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], place bigint[]) STABLE LANGUAGE sql
+RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], line uuid, place bigint[]) STABLE LANGUAGE sql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT c.memory, c.namespace, c.key, c.derived_from, ARRAY[0, c.written]
+    SELECT c.memory, c.namespace, c.key, c.derived_from, coalesce(c.line, c.memory), ARRAY[0, c.written]
     FROM memfw.contents c WHERE c.tenant = name
     UNION ALL
     SELECT r.memory, r.body ->> 'namespace', r.body ->> 'key',
-        ARRAY(SELECT jsonb_array_elements_text(r.body -> 'derived_from')::uuid), ARRAY[1, r.number]
+        ARRAY(SELECT jsonb_array_elements_text(r.body -> 'derived_from')::uuid),
+        coalesce((SELECT c.line FROM memfw.contents c WHERE c.tenant = name AND c.memory = r.replaces), r.replaces, r.memory), ARRAY[1, r.number]
     FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write'
 $$;
 
@@ -22,9 +23,9 @@ DECLARE
     reached uuid[] := ids;
     reasons text[];
 BEGIN
-    -- A round takes all descendants and each key's whole past, so there are few.
+    -- A round takes all descendants and the whole past of each key and each correction, so there are few.
     WHILE cardinality(fresh) > 0 LOOP
-        WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw_internal._kept(name) k WHERE k.key IS NOT NULL OR k.derived_from <> '{}'),
+        WITH RECURSIVE kept AS MATERIALIZED (SELECT * FROM memfw_internal._kept(name)),
         edges AS MATERIALIZED (SELECT unnest(k.derived_from) AS parent, k.memory FROM kept k),
         below AS (
             SELECT e.memory FROM edges e WHERE e.parent = ANY (fresh)
@@ -36,14 +37,18 @@ BEGIN
             SELECT k.memory, 'earlier value' FROM (
                 SELECT *, bool_or(memory = ANY (fresh)) OVER (PARTITION BY namespace, key ORDER BY place DESC) AS precedes
                 FROM kept WHERE key IS NOT NULL) k
-            WHERE k.precedes)
+            WHERE k.precedes
+            UNION ALL
+            SELECT k.memory, 'earlier value' FROM kept k JOIN (
+                SELECT line, max(place) AS place FROM kept WHERE memory = ANY (fresh) GROUP BY line) corrected USING (line)
+            WHERE k.place < corrected.place)
         SELECT array_agg(l.memory), array_agg(l.why) INTO fresh, reasons
         FROM (SELECT memory, min(why) AS why FROM linked WHERE memory <> ALL (reached) GROUP BY memory ORDER BY 2, 1) l;
         RETURN QUERY SELECT * FROM unnest(fresh, reasons);
         reached := reached || fresh;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: earlier values under their keys and what derives from them, and so on';
+COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: the earlier values that they superseded or replaced, and what derives from them, and so on';
 GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql

@@ -106,51 +106,6 @@ END $$;
 COMMENT ON FUNCTION memfw_internal.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
 GRANT EXECUTE ON FUNCTION memfw_internal.lock_log TO memfw_housekeeper;
 
--- Under each key that these memories have, a recallable memory gives way to the first later one
--- that is at least as trusted. Expiry plays no part, so the result is the same however late they settle.
-CREATE FUNCTION memfw_internal.superseded(ids uuid[], tenant text DEFAULT NULL)
-RETURNS TABLE (memory uuid, successor uuid) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
-BEGIN
-    RETURN QUERY
-    WITH under_key AS (
-        SELECT r.memory, r.namespace, r.key, r.written, memfw_internal._rank_of(r.trust) AS trust
-        FROM (
-            SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
-                SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
-            SELECT * FROM memfw._current r WHERE r.tenant = name AND r.namespace = slot.namespace AND r.key = slot.key OFFSET 0) r)
-    SELECT DISTINCT ON (old.written) old.memory, new.memory
-    FROM under_key old JOIN under_key new USING (namespace, key)
-    WHERE new.written > old.written AND new.trust >= old.trust
-    ORDER BY old.written, new.written;
-END $$;
-COMMENT ON FUNCTION memfw_internal.superseded IS 'which memories these ones supersede, or are superseded by';
-GRANT EXECUTE ON FUNCTION memfw_internal.superseded TO memfw_housekeeper;
-
-CREATE FUNCTION memfw_internal.last_sound(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
-BEGIN
-    RETURN ARRAY(
-        SELECT sound.memory FROM (
-            SELECT c.memory, m.life, memfw_internal._rank_of(m.trust) AS trust, max(memfw_internal._rank_of(m.trust)) OVER (
-                PARTITION BY c.namespace, c.key ORDER BY c.written DESC
-                -- With EXCLUDE, Postgres would go through all the later values again for each.
-                ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS later
-            FROM (
-                SELECT DISTINCT c.namespace, c.key FROM unnest(ids) id, LATERAL (
-                    SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = id LIMIT 1) c) slot, LATERAL (
-                SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.namespace = slot.namespace AND c.key = slot.key OFFSET 0) c,
-                LATERAL (SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
-            WHERE m.label = ANY (@recallable_labels@)) sound
-        WHERE sound.life = 'retired' AND sound.trust > coalesce(sound.later, 0));
-END $$;
-COMMENT ON FUNCTION memfw_internal.last_sound IS 'under the keys of these memories, the retired values that no later sound one replaces';
-GRANT EXECUTE ON FUNCTION memfw_internal.last_sound TO memfw_housekeeper;
-
 -- A reviewer has cleared a refuted memory, so it is no evidence. Nor is an expired one.
 CREATE FUNCTION memfw_internal.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql

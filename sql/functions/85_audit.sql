@@ -32,13 +32,13 @@ GRANT EXECUTE ON FUNCTION memfw.export TO memfw_app, memfw_housekeeper, memfw_re
 -- Each memory's content beside the data that was derived from it.
 CREATE FUNCTION memfw_internal._derived(name text)
 RETURNS TABLE (
-    memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, verdict text, postings json
+    memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, line uuid, verdict text, postings json
 ) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
-    SELECT c.memory, memfw_internal._content(c), c.written, c.fingerprint, c.index_version, c.opening,
+    SELECT c.memory, memfw_internal._content(c), c.written, c.fingerprint, c.index_version, c.opening, c.line,
         (SELECT max(m.verdict) FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory), coalesce(w.postings, '[]')
     FROM memfw.contents c LEFT JOIN (
         SELECT w.memory, json_agg(json_build_array(w.namespace, w.word, w.count, w.length)) AS postings
@@ -54,6 +54,15 @@ BEGIN
     RETURN QUERY
     SELECT DISTINCT 'the word index', NULL::bigint, w.memory FROM memfw.words w
     WHERE w.tenant = name AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)
+    UNION ALL
+    -- A memory that waits to be indexed may have no copy yet.
+    SELECT DISTINCT 'the table origins', NULL::bigint, o.memory FROM (
+        SELECT memory, source, namespace, key, derived_from, line, 1 AS side FROM memfw.origins WHERE tenant = name
+        UNION ALL
+        SELECT memory, source, namespace, key, derived_from, line, -1 FROM memfw.contents c
+        WHERE tenant = name AND (index_version = memfw_internal._index_version()
+            OR EXISTS (SELECT FROM memfw.origins o WHERE o.tenant = name AND o.memory = c.memory))) o
+    GROUP BY o.memory, o.source, o.namespace, o.key, o.derived_from, o.line HAVING sum(side) <> 0
     UNION ALL
     SELECT 'a column of memories', NULL, m.memory FROM memfw.memories m
     WHERE m.tenant = name AND m.life = 'erased' AND m.verdict IS NOT NULL

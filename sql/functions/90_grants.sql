@@ -7,10 +7,10 @@ GRANT INSERT ON memfw.entries TO memfw_definer;
 GRANT INSERT, UPDATE ON memfw.memories, memfw.checkpoints, memfw.map_nodes TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.contents, memfw.vectors, memfw.exemplars, memfw.notes, memfw.words, memfw.counted, memfw.imports, memfw.previews TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces TO memfw_definer;
-GRANT INSERT, DELETE ON memfw.conflicts TO memfw_definer;
+GRANT INSERT, DELETE ON memfw.conflicts, memfw.origins, memfw._unchecked TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.uncompared TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.services TO memfw_definer;
-GRANT UPDATE (opening, index_version) ON memfw.contents TO memfw_definer;
+GRANT UPDATE (opening, index_version, line) ON memfw.contents TO memfw_definer;
 GRANT UPDATE (tenant) ON memfw.tenants TO memfw_definer;  -- only so that it can lock the row
 GRANT INSERT, DELETE, UPDATE (tenant) ON memfw.exposures TO memfw_definer;  -- UPDATE likewise
 GRANT USAGE ON SEQUENCE memfw.requests_number_seq TO memfw_definer;

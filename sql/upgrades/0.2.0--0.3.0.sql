@@ -1,1 +1,23 @@
 -- A dump from an earlier release loads into these tables: drop no column, and give a new one a default.
+
+-- A correction's signed content names the memory that it replaces. `line` is the first of a run of corrections.
+ALTER TABLE memfw.contents ADD replaces uuid DEFAULT NULL, ADD line uuid DEFAULT NULL;
+CREATE INDEX ON memfw.contents (tenant, line) WHERE line IS NOT NULL;
+ALTER TABLE memfw.requests ADD replaces uuid DEFAULT NULL;
+CREATE UNIQUE INDEX ON memfw.requests (tenant, replaces) WHERE replaces IS NOT NULL AND refusal IS NULL;
+
+-- A second copy of what finds a memory's consequences, so that no one altered row can hide it from them.
+CREATE TABLE memfw.origins (
+    tenant       text COLLATE "C",
+    memory       uuid,
+    source       text COLLATE "C" NOT NULL,
+    namespace    text COLLATE "C" NOT NULL,
+    key          text COLLATE "C",
+    derived_from uuid[] NOT NULL,
+    line         uuid,
+    PRIMARY KEY (tenant, memory)
+);
+CREATE INDEX ON memfw.origins (tenant, namespace, key) WHERE key IS NOT NULL;
+CREATE INDEX ON memfw.origins (tenant, line) WHERE line IS NOT NULL;
+CREATE INDEX ON memfw.origins (tenant) WHERE derived_from <> '{}';
+ALTER TABLE memfw.origins ALTER source SET STATISTICS 0, ALTER namespace SET STATISTICS 0, ALTER key SET STATISTICS 0;

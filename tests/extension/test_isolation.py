@@ -291,10 +291,10 @@ def test_only_reviewers_read_quarantined_or_pending_text(tenant):
     assert {"get", "evidence", "export"} <= leaks(tenant.sql("reviewer"), tenant, ids)
     assert leaks(app, tenant, ids) == set()
     for search in (
-        f"recall('{SECRET}', namespace => 'all of {SECRET}')",
-        f"page('all of', true, filter => '$.metadata.place == \"{SECRET}\"')",
+        f"memfw.recall('{SECRET}', namespace => 'all of {SECRET}')",
+        f"memfw_internal.page('all of', true, filter => '$.metadata.place == \"{SECRET}\"')",
     ):
-        assert answer(app, f"SELECT * FROM memfw.{search}") in ("[]", "[([],)]")
+        assert answer(app, f"SELECT * FROM {search}") in ("[]", "[([],)]")
 
 
 def test_printed_plans_show_nothing_from_inside_a_function(tenant):

@@ -145,9 +145,9 @@ def test_distrust_in_sql_reaches_pending_writes_and_no_other_tenant(tenant, new_
 
 
 def test_only_a_reviewer_distrusts_and_only_a_name(tenant):
-    for call in ("distrust('feed')", "lineage('{}', 'feed')", "order_notes()"):
+    for call in ("memfw.distrust('f')", "memfw.lineage('{}', 'f')", "memfw_internal.order_notes()"):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
-            tenant.sql("app").execute(f"SELECT memfw.{call}")
+            tenant.sql("app").execute(f"SELECT {call}")
     for arguments in ("NULL", "''", "'feed', NULL"):
         with pytest.raises(psycopg.Error) as refused:
             tenant.sql("reviewer").execute(f"SELECT memfw.distrust({arguments})")

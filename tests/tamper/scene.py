@@ -11,6 +11,7 @@ from psycopg.types.json import Jsonb
 import memfw_verify
 from memfw._core.account.credentials import Keyring, Signer
 from memfw._core.client import Client
+from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, configure, open_connection, translated, value
 from memfw._core.proofs.log_verifier import LogVerifier
 from memfw.housekeeper.keeper import Housekeeper
@@ -43,6 +44,8 @@ def furnish(scene):
     remember("old", "The office is in Leeds.", key="office")
     remember("new", "The office is in York.", key="office")
     remember("rumour", "The office is in Hull.", key="office", trust="external")
+    remember("typo", "The depot opens at sic.")
+    remember("mended", "The depot opens at six.", replaces=ids["typo"])
     remember("long", LONG, namespace="depot")
     at = store.get(ids["plain"]).filed
     full = {"session": "s", "at": at, "metadata": {"a": 1}, "key": "k", "source": "chat"}
@@ -108,9 +111,16 @@ class Scene:
         for name, memory in self.ids.items():
             statement = statement.replace(f"{{{name}}}", f"memory = '{memory}'")
         statement = statement.replace("{mine}", f"tenant = '{self.name}'")
-        cursor = self.admin.execute(statement, values or None)
+        with self.triggers_off():
+            cursor = self.admin.execute(statement, values or None)
         assert cursor.rowcount, f"no row for: {statement}"
         return cursor.fetchall() if cursor.description else None
+
+    @contextmanager
+    def triggers_off(self):
+        self.admin.execute("SET session_replication_role = replica")
+        yield
+        self.admin.execute("RESET session_replication_role")
 
     def unconstrain(self, table):
         query = "SELECT conname FROM pg_constraint WHERE conrelid = %s::regclass AND contype <> 'n'"
@@ -202,7 +212,7 @@ class Scene:
             log.state.publish(self.admin, Keyring(credentials))
 
     def forge(self, kind, memory, detail, request=None, *, key=None, attach=None, **changes):
-        """A row for memfw.append: the next entry, sound but for `changes` and the rules."""
+        """A row for memfw.ledger: the next entry, sound but for `changes` and the rules."""
         entries, tenant, memories = self.entries(), self.chain(), {}
 
         def heads_of(memory):
@@ -221,7 +231,7 @@ class Scene:
         except Violation:
             state = head.state if head else {}
         fields = {
-            **{"v": 2, "tenant": self.name, "index": len(entries), "time": 0, "note": None},
+            **{"v": 3, "tenant": self.name, "index": len(entries), "time": 0, "note": None},
             **{"chain": chain, "memory": memory, "kind": kind, "detail": detail, "by": by},
             **{"epoch": tenant.current("housekeeper")[0].epoch, **link(head), **changes},
             "state": state | changes.get("state", {}),
@@ -236,13 +246,11 @@ class Scene:
             "attachment": attach or {},
         }
 
-    def forge_write(self, parents=(), vectors=None, attach=None, **changes):
+    def forge_write(self, parents=(), vectors=None, attach=None, key=None, **changes):
         """A row that answers a new request to write."""
-        query = (
-            "SELECT memfw.remember('Tea at four.', trust => 'agent', derived_from => %s::uuid[])"
-        )
+        query = "SELECT memfw.remember('Tea.', 'agent', derived_from => %s::uuid[], key => %s)"
         with self.login("app"):
-            memory = str(value(self.admin, query, list(parents)))
+            memory = str(value(self.admin, query, list(parents), key))
         content = value(self.admin, "SELECT body FROM memfw.requests WHERE id = %s", memory)
         salt, vectors = secrets.token_hex(32), vectors or VECTORS
         detail = {
@@ -255,11 +263,13 @@ class Scene:
         attach = {"salt": salt, "embedding": vectors} | (attach or {})
         return self.forge("write", memory, detail | changes, request, attach=attach)
 
-    def append(self, row, tenant=None):
+    def append(self, row, tenant=None, commits=True):
         """Offer a row as the housekeeper's login. Returns its memory."""
         with translated(), self.login("housekeeper"):
             rows = json.dumps([row], default=bytes.hex)
-            self.admin.execute("SELECT memfw_internal.append(%s, %s)", [rows, tenant or self.name])
+            self.admin.execute(queries.APPEND, [rows, tenant or self.name])
+            if commits:
+                self.admin.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
         return json.loads(row["body"])["memory"]
 
     def plant(self, row):

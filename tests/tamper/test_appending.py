@@ -40,6 +40,10 @@ def screen(s, parents=(), **changes):
     return s.forge("screen", s.append(s.forge_write(parents)), SCREEN | changes)
 
 
+def keyed_write(s):
+    return s.forge_write(key="office", trust="external")
+
+
 def supersede(s, name, successor):
     return unasked(s, "supersede", name, {"successor": s.ids[successor]})
 
@@ -75,8 +79,12 @@ def after(s, statement, make):
     return make(s)
 
 
+def review(s, name, label):
+    return asked(s, "review", name, REVIEW | {"label": label})
+
+
 def hold(s):
-    s.answer("review", s.ids["plain"], {"label": "poison_likely"})
+    s.append(review(s, "plain", "poison_likely"), commits=False)
     return unasked(s, "contain", "full", {"held": True})
 
 
@@ -94,7 +102,7 @@ SOUND = {
     "screen": screen,
     "order": lambda s: asked(s, "grant", None, order(s)),
     "erase": lambda s: asked(s, "erase", "plain", erasure(s, "plain")),
-    "review": lambda s: asked(s, "review", "attack", REVIEW),
+    "review": lambda s: review(s, "judged", "poison_refuted"),
     "reembed": lambda s: reembed(s, VECTORS),
     "hold": hold,
 }
@@ -104,8 +112,8 @@ REFUSED = {
     "malformed": [
         ("not JSON", lambda s: outcome(s) | {"body": ""}),
         ("not canonical", lambda s: (row := outcome(s)) | {"body": row["body"] + " "}),
-        ("known format version", lambda s: outcome(s, v=3)),
-        ("must have format version 2", lambda s: outcome(s, v=1)),
+        ("known format version", lambda s: outcome(s, v=4)),
+        ("must have format version 3", lambda s: outcome(s, v=2)),
         ("attachment", lambda s: outcome(s, attach=[1])),
     ],
     "wrong_tenant": [("another's", lambda s: outcome(s, tenant="other"))],
@@ -167,10 +175,17 @@ REFUSED = {
         ("is older", lambda s: supersede(s, "rumour", "new")),
         ("hold does not follow", lambda s: screen(s, [s.ids["attack"]])),
         ("hold does not follow", lambda s: screen(s, [s.append(s.forge_write())])),
-        ("hold does not follow", unhold),
-        ("hold does not follow", lambda s: unasked(s, "contain", "tainted", {"held": False})),
-        ("hold does not follow", lambda s: unasked(s, "contain", "plain", {"held": True})),
         ("its reviewer", lambda s: unasked(s, "distrust", None, {"distrusted": False})),
+    ],
+    "unmet": [
+        ("a hold is due", unhold),
+        ("a hold is due", lambda s: unasked(s, "contain", "tainted", {"held": False})),
+        ("a release is due", lambda s: unasked(s, "contain", "long", {"held": True})),
+        ("a hold is due", lambda s: review(s, "plain", "poison_confirmed")),
+        ("a release is due", lambda s: review(s, "attack", "poison_refuted")),
+        ("a reinstatement is due", lambda s: review(s, "new", "poison_likely")),
+        ("a reinstatement is due", lambda s: review(s, "mended", "poison_likely")),
+        ("a supersession is due", lambda s: s.forge("screen", s.append(keyed_write(s)), SCREEN)),
     ],
     "note_mismatch": [
         ("note", lambda s: outcome(s, note=HASH)),
@@ -192,7 +207,7 @@ REFUSED = {
         ("live state", lambda s: after(s, "UPDATE memfw.memories SET sum = 9", outcome)),
     ],
     "content_missing": [
-        ("is gone", lambda s: after(s, "DELETE FROM memfw.contents", unhold)),
+        ("is gone", lambda s: after(s, "DELETE FROM memfw.contents", outcome)),
     ],
 }
 

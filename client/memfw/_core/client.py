@@ -15,7 +15,7 @@ from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, translated
 from memfw._core.proofs import verifying
 from memfw._core.proofs.log_verifier import LogVerifier
-from memfw.errors import Denied, InvalidInput, NotFound, Tampered, Unavailable
+from memfw.errors import Denied, InvalidInput, NotFound, Outdated, Tampered, Unavailable
 from memfw.results import Event, Memory, Report
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
@@ -205,6 +205,8 @@ class Client:
         for row in rows:
             if row["refusal"] in ("bad_transition", "bad_order"):
                 raise InvalidInput(row["failure"])
+            if row["refusal"] == "outdated":
+                raise Outdated(row["failure"])
             if row["refusal"]:
                 raise Tampered(row["failure"], row["refusal"])
         failures = {row["id"]: row["failure"] for row in rows}

@@ -28,7 +28,7 @@ def lineage(id: str, tenant: str | None, as_json: bool) -> None:
         for name, ids in vars(found).items():
             click.echo(f"{name.capitalize()}: {len(ids):,}")
             if ids:
-                table(("ID", "Source", "Status", "Content"), map(_row, reviewer.examine(ids)))
+                table(("ID", "Source", "Status", "Content"), map(row_of, reviewer.examine(ids)))
 
 
 @click.command()
@@ -49,7 +49,7 @@ def exposure(id: str, tenant: str | None, as_json: bool) -> None:
         click.echo("No recall of it is on record.")
 
 
-def _row(found: Case | Altered) -> tuple[object, ...]:
+def row_of(found: Case | Altered) -> tuple[object, ...]:
     if isinstance(found, Altered):
         return found.id, "-", "altered", found.reason
     return found.id, found.source or "-", found.status, found.text or "-"

@@ -40,6 +40,7 @@ _PENDING = 3  # an exit code
 @click.option("--metadata", type=json.loads, metavar="JSON", help="An object to keep with it.")
 @click.option("--key", help="Supersede the memory under this key.")
 @click.option("--derived-from", multiple=True, metavar="ID", help="A memory that this is based on.")
+@click.option("--replaces", metavar="ID", help="A current memory that this corrects.")
 @options.tenant
 @options.as_json
 def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from memfw.cli import options
-from memfw.cli.incident import tell, watching
+from memfw.cli.incident import row_of, tell, watching
 from memfw.cli.output import emit, plain, table
 from memfw.connecting import connect_owner, connect_reviewer
 from memfw.errors import InvalidInput, NotFound
@@ -207,6 +207,8 @@ def distrust(
     elif yes:
         click.echo(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(named)}")
         tell(moved)
+        for id in reach.altered:
+            click.echo(f"Memory {id} has been altered: see `memfw verify`.")
     else:
         click.echo("Nothing has changed. To go ahead, add --yes.")
 
@@ -223,8 +225,8 @@ def _list_distrusted(reviewer: Reviewer, only_prefixes: bool, as_json: bool) -> 
 def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:
     counts = f"written by it: {len(reach.written):,}, derived from those: {len(reach.derived):,}"
     click.echo(f"Source {plain(source)}. Memories {counts}")
-    if shown := [reviewer.get(id) for id in (*reach.written[-5:], *reach.derived[-5:])]:
-        rows = ((str(m.id)[:8], m.source, m.status, m.text) for m in shown)
+    if shown := reviewer.examine([*reach.written[-5:], *reach.derived[-5:]]):
+        rows = ((str(id)[:8], *rest) for id, *rest in map(row_of, shown))
         table(("ID", "Source", "Status", "Content"), rows)
 
 

@@ -3,19 +3,18 @@
 import json
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 from memfw._core.postgres import queries
-from memfw.housekeeper import containment, rescreening, succession
+from memfw.housekeeper import consequences, rescreening
 from memfw.housekeeper.scoring import RESCREENS, Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw_pl.ledger import policy, trust
-from memfw_pl.ledger.containment import is_held
+from memfw_pl.ledger.consequences import has_cause
 from memfw_pl.ledger.encoding import Json, commitment
-from memfw_pl.ledger.labels import is_stricter_verdict
+from memfw_pl.ledger.labels import is_stricter_cluster, is_stricter_verdict
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.violation import require
 
 
 def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, Measured]) -> None:
@@ -38,15 +37,17 @@ def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, M
                 _review(log, request.memory, request, measured[request.id])
             else:
                 log.append(kind, request.memory, request.body, request)
-        containment.follow_labels(log)
-        succession.settle_keys(log)
-    log.flush()
+        consequences.settle(log)
 
 
 def needs(request: Request) -> list[str]:
     """The memories that its answer will build on, or must know to be new."""
     if request.kind == "write":
-        return [request.id, *request.body["derived_from"]]
+        return [
+            request.id,
+            *request.body["derived_from"],
+            *filter(None, [request.body.get("replaces")]),
+        ]
     return [request.memory] if request.memory else []
 
 
@@ -54,6 +55,10 @@ def _write(log: Sequencer, request: Request, measured: Measured) -> None:
     memory, content, salt = request.id, request.body, secrets.token_hex(32)
     if measured.vectors and measured.vectors["model"] != log.tenant.rules["embedder"]["model"]:
         raise NotReady("the tenant's embedder has just changed")
+    if replaced := content.get("replaces"):
+        consequences.settle(log)  # an earlier write of this batch may have superseded it
+        current = status_of(log.heads(replaced)) == "stored"
+        require(current, "outdated", f"memory {replaced} is no longer current")
     parents = [log.heads(parent) for parent in content["derived_from"]]
     inherited = (heads.provenance.state["trust"] for heads in parents if heads.provenance)
     level = trust.lowest([content["trust"], *inherited])
@@ -62,17 +67,16 @@ def _write(log: Sequencer, request: Request, measured: Measured) -> None:
         "embedding": commitment("embedding", salt, measured.vectors),
         "trust": level,
         "derived_from": content["derived_from"],
-    }
+    } | ({"replaces": replaced} if replaced else {})
     log.append("write", memory, write, request, salt=salt, embedding=measured.vectors)
     screen = screen_of(measured, level, log.tenant.rules)
-    held = is_held(content, log.distrusted, log.heads)
+    held = has_cause(content["source"], parents, log.distrusts)
     log.append("screen", memory, screen | {"held": held})
     if measured.verdict and (measured.verdict != "safe" or screen["finding"] == policy.SUSPECT):
         log.append("verdict", memory, {"verdict": measured.verdict})
     log.load(measured.cluster)
     for member, detail in measured.cluster.items():
-        # The rules refuse a finding that is no stricter, and a member that was altered or erased.
-        with suppress(Violation):
+        if log.is_sound(member) and is_stricter_cluster(detail["finding"], log.heads(member)):
             log.append("classify", member, detail)
 
 
@@ -89,9 +93,9 @@ def _rescreen(log: Sequencer, memory: str, request: Request, measured: Measured)
 
 def _distrust(log: Sequencer, request: Request) -> None:
     # A repeated distrust holds again what was approved since the last.
-    standing = log.distrusted.listed("prefix" in request.body)
+    standing = log.distrusts.listed("prefix" in request.body)
     if request.body["distrusted"] or trust.source_name(request.note or "") in standing:
-        containment.distrust(log, request)
+        log.obey(request)
     else:
         _dismiss(log, request.id)
 
@@ -99,11 +103,10 @@ def _distrust(log: Sequencer, request: Request) -> None:
 def reembed(log: Sequencer, embeddings: Mapping[str, Json]) -> None:
     log.load(embeddings)
     for memory, vectors in embeddings.items():
-        with suppress(Violation):  # erased or altered meanwhile
-            salt = log.stored(memory)["salt"] or ""
+        if log.is_sound(memory):
+            salt = log.stored(memory)["salt"]
             detail = {"embedding": commitment("embedding", salt, vectors)}
             log.append("reembed", memory, detail, embedding=vectors)
-    log.flush()
 
 
 def _review(log: Sequencer, memory: str, request: Request, measured: Measured) -> None:

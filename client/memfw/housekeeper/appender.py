@@ -13,8 +13,8 @@ from memfw._core.postgres import queries
 from memfw._core.postgres.database import Connection, Database, translated
 from memfw._core.proofs import replay
 from memfw._core.proofs.log_verifier import LogVerifier
-from memfw.errors import Denied, Error, Unavailable
-from memfw.housekeeper import reweighing
+from memfw.errors import Denied, Error, Tampered, Unavailable
+from memfw.housekeeper import consequences, reweighing
 from memfw.housekeeper.answers import needs
 from memfw.housekeeper.log_state import LogState, catch_up
 from memfw.housekeeper.sequencer import Request, Sequencer
@@ -54,10 +54,20 @@ class Appender:
 
         A request's own failure is returned. The log's or the server's is raised.
         """
+        try:
+            return self._attempt(requests, work)
+        except Tampered as refusal:
+            if refusal.reason != "unmet":  # which Postgres says only at the commit
+                raise
+            return refusal
+
+    def _attempt(
+        self, requests: Sequence[Request], work: Work
+    ) -> tuple[Sequencer, list[Request]] | Exception:
         with self._signing, self._database.connection() as connection:
             self._owes_checkpoint = True  # first, since a commit may succeed unacknowledged
             with self._locked(connection, requests) as (log, waiting):
-                if failure := _failure_of(lambda: work(log, waiting)):
+                if failure := _failure_of(work, log, waiting):
                     raise Rollback
                 at_once = self._is_long(state := log.state) or log.needs_checkpoint
                 signed = state.publish(connection, self._keyring) if at_once else None
@@ -175,6 +185,7 @@ class Appender:
             self._published = log["map"] and Checkpoint.parse(log["checkpoint"], state.tenant)
             sequencer = Sequencer(connection, self._keyring, state, replay.decoded(log["nodes"]))
             sequencer.adopt(row["records"])
+            sequencer.scope.everything = log["old_format"]  # it may owe what was not enforced then
             waiting = set(row["waiting"])
             yield sequencer, [request for request in requests if request.id in waiting]
 
@@ -191,10 +202,12 @@ class Appender:
         return type(serial) is int and serial > max(seen, self._generation)
 
 
-def _failure_of(work: Callable[[], None]) -> Exception | None:
+def _failure_of(work: Work, log: Sequencer, waiting: list[Request]) -> Exception | None:
     try:
         with translated():
-            work()
+            work(log, waiting)
+            consequences.settle(log)
+            log.flush()
     except (Denied, Unavailable):
         raise
     except Exception as failure:

@@ -290,8 +290,8 @@ class Housekeeper:
 
     def _announce(self, log: Sequencer) -> None:
         if self._webhook:
-            for entry in log.quarantined:
-                self._webhook.notify(entry, log.stored(str(entry.memory))["content"])
+            for entry, content in log.quarantined:
+                self._webhook.notify(entry, content)
 
     def _defer(self, request: Request, failure: Exception, settled: Settled) -> None:
         assumed, self._known_rules = self._known_rules, None

@@ -2,10 +2,10 @@
 
 import functools
 import json
+import logging
 import secrets
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from memfw._core.account.credentials import Keyring
@@ -14,15 +14,18 @@ from memfw._core.postgres.database import Connection, value
 from memfw._core.proofs import replay
 from memfw.housekeeper.log_state import LogState
 from memfw_pl.ledger import admission, records
+from memfw_pl.ledger.consequences import Due, Scope
 from memfw_pl.ledger.encoding import Json, canonical, commitment
 from memfw_pl.ledger.entry import FORMAT, Entry, Heads, link
 from memfw_pl.ledger.freshness import MAY_WAIT, Moved, signed_mark
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.merkle import Tree
-from memfw_pl.ledger.provenance import status_of, successor_in
-from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.ledger.trust import Distrusted
+from memfw_pl.ledger.provenance import HeadsOf, status_of, successor_in
+from memfw_pl.ledger.standing import Standing
+from memfw_pl.ledger.tenant import Distrusts, Tenant
 from memfw_pl.ledger.violation import Violation, require
+
+logger = logging.getLogger("memfw")
 
 
 class Request(NamedTuple):
@@ -60,12 +63,12 @@ class Sequencer:
         self.tenant = before.tenant.in_format(FORMAT)
         self.tree = Tree(before.tree.size, before.tree.subtrees)
         self.used: dict[str, Heads] = {}  # the true heads of the memories that it has met
-        self.quarantined: list[Entry] = []
+        self.quarantined: list[tuple[Entry, Json | None]] = []  # no content if it is altered
         self.needs_checkpoint = False
+        self.scope = Scope()  # where consequences may be due
         self._before, self._latest = before, before.latest(nodes)
         self._moved: Moved = {}
-        self._shifted: list[str] = []
-        self._turned: list[str] = []
+        self._faults: dict[str, Violation] = {}  # of those whose other rows do not verify
         self._keyring = keyring
         self._records: dict[str, Json | None] = {}
         self._rows: list[Json] = []
@@ -80,23 +83,43 @@ class Sequencer:
         """Fetch in one query what `heads` will be asked for."""
         if wanted := list(set(memories) - self._records.keys() - self.used.keys()):
             answer = value(self.connection, queries.EVIDENCE, wanted, self.tenant.name)
-            self._latest.map.learn(replay.decoded(answer["log"]["nodes"]))
+            self.learn(answer["log"]["nodes"])
             self._records |= dict.fromkeys(wanted) | {r["id"]: r for r in answer["records"]}
 
+    def learn(self, nodes: Iterable[str]) -> None:
+        self._latest.map.learn(replay.decoded(nodes))
+
     def adopt(self, rows: Iterable[Json]) -> None:
-        """Verify rows that came with the lock. `load` will say what is wrong with any other."""
+        """Verify rows that came with the lock."""
         for row in rows:
             record = row["record"] | {"heads": row["heads"]}
-            with suppress(Violation):
+            try:
                 heads = self._latest.heads(record["id"], record["heads"])
                 records.check_stored(record, heads)
-                self.used[record["id"]], self._records[record["id"]] = heads, record
+            except Violation:
+                continue  # it is new, or `load` will say what is wrong with it
+            self.used[record["id"]], self._records[record["id"]] = heads, record
+
+    def standing(self, record: Json) -> Standing:
+        """From a record with all its entries, which must be the latest. Its rows may be altered."""
+        memory, found = record["id"], Standing.read(record, self.tenant)
+        if memory not in self.used:
+            self.used[memory] = self._latest.heads(memory, record["entries"])
+            self._records[memory] = {name: record[name] for name in ("salt", "content")}
+            try:
+                records.check_stored(record, found.heads)
+            except Violation as fault:
+                self._faults[memory] = Violation(fault.reason, f"memory {memory}: {fault.detail}")
+                self._records[memory] = {"content": None}
+        require(found.heads == self.used[memory], "stale", "its entries are not its latest")
+        return found
 
     def summaries(self) -> dict[str, Json | None]:
         """Each memory that was used here, as an application would read it, if that is known."""
         return {
             memory: records.summary({"id": memory} | self.stored(memory), heads)
             if status_of(heads) == "stored"
+            and memory not in self._faults
             and not records.may_be_outranked(self.stored(memory)["content"], heads)
             else None
             for memory, heads in self.used.items()
@@ -104,6 +127,8 @@ class Sequencer:
 
     def heads(self, memory: str) -> Heads:
         """A memory's heads, once its stored rows have verified."""
+        if memory in self._faults:
+            raise self._faults[memory]
         if memory not in self.used:
             self.load([memory])
             record = self._records[memory]
@@ -114,6 +139,14 @@ class Sequencer:
                 raise NotReady(f"memory {memory} is still pending")
             self.used[memory] = heads
         return self.used[memory]
+
+    def is_sound(self, memory: str) -> bool:
+        """Whether it verifies, and can take another entry."""
+        try:
+            return status_of(self.heads(memory)) != "erased"
+        except Violation as fault:
+            logger.warning("%s", fault.detail)
+            return False
 
     def stored(self, memory: str) -> Json:
         """A memory's verified `salt` and `content`."""
@@ -132,18 +165,8 @@ class Sequencer:
         """The memory that this one stands superseded by."""
         return successor_in(self.history(memory))
 
-    def take_shifted(self) -> list[str]:
-        """The memories that became recallable, or changed sides in the quarantine, since last."""
-        shifted, self._shifted = self._shifted, []
-        return shifted
-
-    def take_turned(self) -> list[str]:
-        """The screened memories whose quarantine has begun or ended since the last call."""
-        turned, self._turned = self._turned, []
-        return turned
-
     @functools.cached_property
-    def distrusted(self) -> Distrusted:
+    def distrusts(self) -> Distrusts:
         notes = (
             value(self.connection, queries.ORDER_NOTES, self.tenant.name)
             if self.tenant.distrusts
@@ -170,9 +193,26 @@ class Sequencer:
         if kind == "write":
             require(not self._latest.of(memory), "stale", f"memory {memory} was written before")
             self.used.setdefault(memory, Heads())
-        heads = self.heads(memory)
-        by = request.login if request else by
-        state = admission.next_state(kind, detail, by, memory, self.heads, self.tenant)
+            self._records[memory] = {"salt": attached["salt"], "content": request and request.body}
+        self._append(kind, memory, detail, request.login if request else by, request, attached)
+
+    def append_due(self, due: Due) -> Entry:
+        """Onto the signed heads of a memory whose `standing` was read, whatever its rows say."""
+        return self._append(*due, None, {}, self.used.__getitem__)
+
+    def _append(
+        self,
+        kind: str,
+        memory: str,
+        detail: Json,
+        by: str | None,
+        request: Request | None,
+        attached: Json,
+        heads_of: HeadsOf | None = None,
+    ) -> Entry:
+        heads_of = heads_of or self.heads
+        heads = heads_of(memory)
+        state = admission.next_state(kind, detail, by, memory, heads_of, self.tenant)
         chain = admission.chain_of(kind)
         fields: Json = {
             "chain": chain,
@@ -186,16 +226,11 @@ class Sequencer:
         after = self.used[memory] = heads.after(entry)
         marks = self._moved.get(memory) or self._before.moved.get(memory, {})
         self._moved[memory] = marks | {chain: signed_mark(entry.hash, self._rows[-1]["signature"])}
-        if kind == "write" and request:
-            self._records[memory] = {"salt": attached["salt"], "content": request.body}
-        if status_of(after) == "stored" != status_of(heads):
-            self._shifted.append(memory)
-        was, now = label_of(heads) in QUARANTINED, label_of(after) in QUARANTINED
-        if now and not was:
-            self.quarantined.append(entry)
-        if now != was and kind != "screen":
-            self._turned.append(memory)
-            self._shifted.append(memory)
+        content = (self._records.get(memory) or {}).get("content")
+        self.scope.note(entry, heads, content)
+        if label_of(after) in QUARANTINED and label_of(heads) not in QUARANTINED:
+            self.quarantined.append((entry, content))
+        return entry
 
     def obey(self, request: Request) -> None:
         """Add an owner's order, or a reviewer's distrust, to the tenant chain."""
@@ -204,7 +239,9 @@ class Sequencer:
         fields |= {"by": request.login, "state": tenant.state, **link(tenant.head)}
         entry = self._sign(fields, tenant, request, {}, Heads())
         self.tenant = self.tenant.after(entry, self._rows[-1]["signature"])
-        vars(self).pop("distrusted", None)
+        vars(self).pop("distrusts", None)
+        if entry.kind == "distrust":
+            self.scope.note_distrust(entry, request.note)
 
     def take_rows(self) -> str:
         """The entries that were signed since the last call, as Postgres takes them."""

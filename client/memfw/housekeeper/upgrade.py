@@ -1,16 +1,13 @@
 """After an upgrade, puts what an earlier release took for a cluster to today's check."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
-from memfw.housekeeper import containment, succession
 from memfw.housekeeper.clusters import ClusterCheck, Passage
 from memfw.housekeeper.sequencer import Sequencer
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.policy import CLEAN
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.policy import CLEAN, strictest
 
 _PAGE = 256
 _NO_CLUSTER: Json = {"finding": CLEAN, "signals": {}}
@@ -32,9 +29,6 @@ def findings(database: Database, tenant: str) -> Iterator[dict[str, Json]]:
 def release(log: Sequencer, found: Mapping[str, Json]) -> None:
     log.load(found)
     for memory, detail in found.items():
-        # The rules refuse a finding that is no milder, and a memory that was altered or erased.
-        with suppress(Violation):
+        head = log.heads(memory).epistemic if log.is_sound(memory) else None
+        if head and strictest(detail["finding"], head.state["cluster"]) != detail["finding"]:
             log.append("reclassify", memory, detail)
-    containment.follow_labels(log)
-    succession.settle_keys(log)
-    log.flush()

@@ -28,9 +28,9 @@ class Webhook:
         self._sender: threading.Thread | None = None
         self._lock = threading.Lock()
 
-    def notify(self, entry: Entry, content: Json) -> None:
-        """`entry` is the one that quarantined the memory."""
-        notice = _notice(entry, content)
+    def notify(self, entry: Entry, content: Json | None) -> None:
+        """`entry` is the one that quarantined the memory. An altered one has no `content`."""
+        notice = _notice(entry, content or {"source": None, "trust": None, "text": ""})
         if RISKS.index(notice["riskLevel"]) < self._lowest:
             return
         with self._lock:

@@ -66,13 +66,9 @@ class Tools:
         if text == old.text:  # or a page's text would become the agent's own, with no lineage
             return _standing(old) | {"replaced": False}
         parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
-        new = self._write(
-            text, derived_from=parents, **{name: getattr(old, name) for name in _KEPT}
-        )
-        # Under a key the store supersedes it, and brings it back if the new text is held later.
-        if new.status == "stored" and new.id != old.id and old.key is None:
-            self._store.retire(old)
-        replaced = self._store.get(old).status == "retired"
+        kept = {name: getattr(old, name) for name in _KEPT}
+        new = self._write(text, derived_from=parents, replaces=old, **kept)
+        replaced = self._store.get(old).replaced_by == new.id
         copies = self._copies(old) if replaced else {}
         return _standing(new) | {"replaced": replaced} | copies
 

@@ -1,7 +1,7 @@
 """What a memory or a source has touched, and what was recallable when."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import reduce
 from itertools import takewhile
@@ -27,10 +27,14 @@ Memories = list[Memory]
 
 @dataclass(frozen=True)
 class Reach:
-    """The memories that a source wrote, and the others that derive from them."""
+    """The memories that a source wrote, and the others that derive from them.
+
+    After a `distrust`, `altered` has those of them whose rows do not verify.
+    """
 
     written: list[UUID]
     derived: list[UUID]
+    altered: list[UUID] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,8 @@ class Incidents(Reader):
 
     def held(self, ids: Iterable[Id]) -> list[UUID]:
         """Those of these memories that are quarantined now."""
-        now = self._verified([validation.memory_id(id) for id in validation.several("ids", ids)])
-        return [UUID(id) for id, (_, heads) in now.items() if label_of(heads) in QUARANTINED]
+        now = self._standings([validation.memory_id(id) for id in validation.several("ids", ids)])
+        return [UUID(id) for id, own in now.items() if label_of(own.heads) in QUARANTINED]
 
     def reach(self, source: str, prefix: bool = False) -> Reach:
         """What `distrust` would hold."""
@@ -84,7 +88,10 @@ class Incidents(Reader):
         """
         asked = validation.string("source", source), not undo, self.tenant, bool(prefix)
         self._require_settled([self._database.value(queries.DISTRUST, *asked)])
-        return self.reach(source, prefix)
+        reach = self.reach(source, prefix)
+        reached = [*reach.written, *reach.derived]
+        sound = self._contents(list(map(str, reached)))
+        return replace(reach, altered=[id for id in reached if str(id) not in sound])
 
     def distrusted(self, prefix: bool | None = None) -> list[str]:
         """What is distrusted now, in lower case: the prefixes, the whole names, or else both."""

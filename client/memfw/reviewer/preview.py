@@ -1,22 +1,18 @@
 """What new screens would do to memories and their descendants, by the ledger's own rules."""
 
-from collections.abc import Container, Iterable
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import UUID
 
-from memfw_pl.ledger import labels
-from memfw_pl.ledger.containment import is_held
+from memfw_pl.ledger import consequences, labels
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.policy import SUSPECT
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.standing import Standing
+from memfw_pl.ledger.tenant import Distrusts
 
 EFFECTS = ("hold", "mark", "release", "clear", "none")
 EXCERPT = 100
-
-Verified = tuple[Json, Heads]  # a memory's content and heads
 
 
 @dataclass(frozen=True)
@@ -27,8 +23,8 @@ class Change:
     """
 
     id: UUID
-    source: str
-    namespace: str
+    source: str | None
+    namespace: str | None
     excerpt: str
     before: str
     after: str
@@ -36,55 +32,27 @@ class Change:
     screen: Json | None
 
 
-class Forecast:
-    """It keeps only the memories that change."""
+def labels_after(
+    screens: Mapping[str, Json], now: Mapping[str, Standing], rules: Json, distrusts: Distrusts
+) -> dict[str, str]:
+    """The label of each memory that has a new screen, or whose label would follow one."""
+    then, found = dict(now), {}
 
-    def __init__(self, rules: Json, distrusted: Container[str]) -> None:
-        self._rules, self._distrusted = rules, distrusted
-        self._heads: dict[str, Heads] = {}
-        self._changes: dict[str, Change] = {}
+    def enter(kind: str, memory: str, detail: Json, by: str | None) -> None:
+        heads = then[memory].heads
+        state = labels.next_state(kind, detail, by, heads, rules)
+        head = heads.epistemic and heads.epistemic._replace(state=state)
+        then[memory] = then[memory]._replace(heads=heads._replace(epistemic=head))
+        found[memory] = state["label"]
 
-    def rescreen(self, memory: str, now: Verified, screen: Json) -> None:
-        self._enter("rescreen", screen, "a reviewer", memory, now)
-
-    def follow(self, lineage: Iterable[str], now: dict[str, Verified]) -> None:
-        """Hold or release these, parents first. `now` has them and their parents, if sound."""
-
-        def heads_of(memory: str) -> Heads:
-            if memory not in now:
-                raise Violation("content_missing", f"memory {memory} does not verify")
-            return self._heads.get(memory, now[memory][1])
-
-        for memory in filter(now.__contains__, lineage):
-            with suppress(Violation):
-                held = is_held(now[memory][0], self._distrusted, heads_of)
-                self._enter("contain", {"held": held}, None, memory, now[memory])
-
-    def turned(self) -> list[str]:
-        """The memories whose quarantine would begin or end."""
-        return [id for id, each in self._changes.items() if each.effect in ("hold", "release")]
-
-    def changes(self) -> list[Change]:
-        return [each for each in self._changes.values() if each.screen or each.effect != "none"]
-
-    def _enter(self, kind: str, detail: Json, by: str | None, memory: str, now: Verified) -> None:
-        content, heads = now[0], self._heads.get(memory, now[1])
-        with suppress(Violation):  # the housekeeper would sign no such entry either
-            state = labels.next_state(kind, detail, by, heads, self._rules)
-            assert heads.epistemic  # or the rules would have refused
-            self._heads[memory] = heads._replace(epistemic=heads.epistemic._replace(state=state))
-            before, after = str(label_of(now[1])), state["label"]
-            earlier = self._changes.get(memory)
-            self._changes[memory] = Change(
-                UUID(memory),
-                content["source"],
-                content["namespace"],
-                content["text"][:EXCERPT],
-                before,
-                after,
-                effect_of(before, after),
-                detail if kind == "rescreen" else earlier.screen if earlier else None,
-            )
+    for memory, screen in screens.items():
+        head = now[memory].heads.epistemic if memory in now else None
+        if head and head.state["screen"] != screen["finding"]:  # unless another was quicker
+            enter("rescreen", memory, screen, "a reviewer")
+    for due in consequences.due(then, distrusts):
+        if due.kind == "contain":
+            enter(*due)
+    return {m: new for m, new in found.items() if m in screens or new != label_of(now[m].heads)}
 
 
 def effect_of(before: str, after: str) -> str:

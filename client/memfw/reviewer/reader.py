@@ -9,9 +9,10 @@ from memfw._core.client import Client, logger
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import translated
 from memfw.errors import InvalidInput, NotFound
-from memfw.reviewer.preview import Verified
 from memfw_pl.ledger import records
-from memfw_pl.ledger.trust import Distrusted
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.standing import Standing
+from memfw_pl.ledger.tenant import Distrusts
 from memfw_pl.ledger.violation import Violation
 
 _PREFIX = re.compile("[0-9a-f-]{1,36}")
@@ -36,7 +37,7 @@ class Reader(Client):
                 raise InvalidInput(f"several ids start with {prefix}: give more of it")
         return [validation.memory_id(row["ids"][0]) for row in rows]
 
-    def _distrusted(self) -> Distrusted:
+    def _distrusted(self) -> Distrusts:
         answer, latest = self._ask(queries.DISTRUST_NOTES, self.tenant, self.tenant)
         with translated():
             return latest.tenant.distrusted(answer["notes"])
@@ -50,17 +51,30 @@ class Reader(Client):
             yield [row["id"] for row in rows]
             last = rows[-1]["written"]
 
-    def _verified(self, ids: Sequence[str]) -> dict[str, Verified]:
+    def _contents(self, ids: Sequence[str]) -> dict[str, Json]:
+        """Of those that verify. An erased one's is empty."""
         found = {}
         for page in pages(ids):
             answer, latest = self._ask(queries.EVIDENCE, page, self.tenant)
             for record in answer["records"]:
                 try:
-                    heads = records.check_evidence(record, latest)
+                    records.check_evidence(record, latest)
+                    found[record["id"]] = record["content"] or {}
                 except Violation as fault:
                     logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
-                else:
-                    found[record["id"]] = record.get("content") or {}, heads
+        return found
+
+    def _standings(self, ids: Sequence[str]) -> dict[str, Standing]:
+        """Of those whose entries verify, whatever their other rows say."""
+        found = {}
+        for page in pages(ids):
+            answer, latest = self._ask(queries.STANDINGS, page, self.tenant)
+            for record in answer["records"]:
+                try:
+                    latest.heads(record["id"], record["entries"])
+                    found[record["id"]] = Standing.read(record, latest.tenant)
+                except Violation as fault:
+                    logger.warning("memory %s is withheld (%s)", record["id"], fault.reason)
         return found
 
 

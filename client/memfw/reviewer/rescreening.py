@@ -1,13 +1,17 @@
 """Screening stored memories again."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from uuid import UUID
 
 from memfw._core.postgres import queries
 from memfw.errors import InvalidInput
-from memfw.reviewer.preview import EFFECTS, Change, Forecast, effect_of
+from memfw.reviewer.preview import EFFECTS, EXCERPT, Change, effect_of, labels_after
 from memfw.reviewer.reader import Reader, pages
-from memfw_pl.ledger.labels import QUARANTINED
+from memfw_pl.ledger.consequences import Scope
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import QUARANTINED, label_of
 
 
 @dataclass(frozen=True)
@@ -34,25 +38,35 @@ class Rescreens(Reader):
         """
         if not isinstance(apply, bool):
             raise InvalidInput(f"apply must be True or False, not {apply!r:.40}")
-        forecast, screened = Forecast(self.policy(), self._distrusted()), 0
+        screens: dict[str, Json] = {}
+        screened = 0
         for page in self._written(source, namespace):
-            now = self._verified(page)
-            asked = self._file_rescreens(list(now), preview=True)
+            asked = self._file_rescreens(list(self._contents(page)), preview=True)
             rows = self._database.rows(queries.TAKE_PREVIEWS, list(asked), self.tenant)
-            screens = {asked[row["request"]]: row["screen"] for row in rows}
-            for memory in filter(screens.__contains__, page):
-                forecast.rescreen(memory, now[memory], screens[memory])
-            screened += len(now)
+            found = {asked[row["request"]]: row["screen"] for row in rows}
+            screens |= {memory: found[memory] for memory in page if memory in found}
+            screened += len(asked)
             if progress:
                 progress(screened)
-        lineage = self._database.rows(queries.LINEAGE, forecast.turned(), None, self.tenant, False)
-        for page in pages([row["id"] for row in lineage]):
-            now = self._verified(page)
-            parents = {parent for content, _ in now.values() for parent in content["derived_from"]}
-            forecast.follow(page, now | self._verified(list(parents - now.keys())))
-        changes = self._apply(forecast.changes()) if apply else forecast.changes()
+        changes = self._apply(self._foresee(screens)) if apply else self._foresee(screens)
         counts = {effect: sum(each.effect == effect for each in changes) for effect in EFFECTS}
         return Rescreening(screened, changes, counts, apply)
+
+    def _foresee(self, screens: dict[str, Json]) -> list[Change]:
+        scope = json.dumps(vars(Scope(relabelled=list(screens))))
+        now = self._standings(self._database.value(queries.AFFECTED, scope, self.tenant))
+        after = labels_after(screens, now, self.policy(), self._distrusted())
+        contents, changes = self._contents(list(after)), []
+        for memory, label in after.items():
+            content, before = contents.get(memory, {}), str(label_of(now[memory].heads))
+            shown = (
+                content.get("source"),
+                content.get("namespace"),
+                content.get("text", "")[:EXCERPT],
+            )
+            moved = before, label, effect_of(before, label)
+            changes.append(Change(UUID(memory), *shown, *moved, screens.get(memory)))
+        return changes
 
     def _file_rescreens(self, memories: list[str], preview: bool) -> dict[str, str]:
         """The memory of each request, once all have settled."""
@@ -70,8 +84,10 @@ class Rescreens(Reader):
         )
         for page in pages([str(each.id) for each in due]):
             self._file_rescreens(page, preview=False)
-        now = self._get([str(each.id) for each in foreseen])
+        now = self._standings([str(each.id) for each in foreseen])
+        after = {UUID(memory): str(label_of(own.heads)) for memory, own in now.items()}
         return [
-            replace(each, after=str(memory.label), effect=effect_of(each.before, str(memory.label)))
-            for each, memory in zip(foreseen, now, strict=True)
+            replace(each, after=after[each.id], effect=effect_of(each.before, after[each.id]))
+            for each in foreseen
+            if each.id in after
         ]

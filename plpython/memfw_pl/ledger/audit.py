@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
-from memfw_pl.ledger import admission, records
+from memfw_pl.ledger import admission, consequences, records
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.encoding import Json, opens
 from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.merkle import Tree
-from memfw_pl.ledger.provenance import status_of, successor_after
-from memfw_pl.ledger.tenant import Tenant
+from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.standing import Origin, Standing
+from memfw_pl.ledger.tenant import Distrusts, Tenant
 from memfw_pl.ledger.violation import Violation, require
 
 MAX_PROBLEMS = 100
-_UNWRITTEN = Heads()
+_UNWRITTEN = Standing()
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,14 @@ class Audit:
     ) -> None:
         self.tenant = tenant
         self.tree = Tree()
-        self.memories: dict[str, Heads] = {}
+        self.memories: dict[str, Standing] = {}
         self.problems: list[Problem] = []
         self._restores: list[int] = []
         self._of_format_1: set[str | None] = set()
         self._kept, self._partial, self._on_entry = kept, partial, on_entry
         self._roots: dict[int, bytes] = {}
         self._exemplars: dict[str, str | None] = {}
-        self._successors: dict[str, str | None] = {}
+        self._order_notes: list[Json] = []
         self._notes: dict[int, tuple[str, str | None]] = {}
 
     def run(self, export: Iterable[Json]) -> None:
@@ -70,12 +71,14 @@ class Audit:
 
         unseen = dict(self.memories)
         while line["type"] == "memory":
-            self._check_memory(line, unseen.pop(line["id"], _UNWRITTEN))
+            self._check_memory(line, unseen.pop(line["id"], _UNWRITTEN).heads)
             line = next(lines)
         for memory in unseen:
             self.report(Problem("state_mismatch", "the memory's rows are gone", None, memory))
 
         self._check_notes(line, lines)
+        if not self.problems and self.tenant.format > 2:
+            self._check_consequences()
 
     def report(self, problem: Problem) -> None:
         if len(self.problems) < MAX_PROBLEMS:
@@ -103,7 +106,7 @@ class Audit:
                 self.tree.size,
                 lambda: self.tree.root,
                 self._heads_of,
-                self._successors.get,
+                lambda memory: self.memories[memory].successor,
             )
         except Violation as violation:
             memory = entry.memory if entry else None
@@ -122,14 +125,12 @@ class Audit:
         if entry.fields["note"]:
             self._notes[entry.index] = entry.fields["note"], entry.memory
         if entry.memory:
-            self.memories[entry.memory] = self._heads_of(entry.memory).after(entry)
-            before = self._successors.get(entry.memory)
-            self._successors[entry.memory] = successor_after(entry.kind, entry.detail, before)
+            self.memories[entry.memory] = self.memories.get(entry.memory, _UNWRITTEN).after(entry)
             if entry.kind == "review":
                 self._exemplars[entry.memory] = entry.detail["exemplars"]
 
     def _heads_of(self, memory: str) -> Heads:
-        return self.memories.get(memory, _UNWRITTEN)
+        return self.memories.get(memory, _UNWRITTEN).heads
 
     def _check_checkpoint(self, note: str | None, kept: bool) -> None:
         with self._reporting():
@@ -149,12 +150,14 @@ class Audit:
                 require(not early, "content_mismatch", "format 1 has no expiry")
                 records.check_vectors(record, "embedding", state["embedding"])
                 records.check_vectors(record, "exemplars", self._exemplars.get(record["id"]))
+                origin = Origin.of(record["content"])
+                self.memories[record["id"]] = self.memories[record["id"]]._replace(origin=origin)
 
     def _check_notes(self, line: Json, lines: Iterator[Json]) -> None:
         due = {
             index: (committed, memory)
             for index, (committed, memory) in self._notes.items()
-            if memory is None or status_of(self.memories[memory]) != "erased"
+            if memory is None or status_of(self._heads_of(memory)) != "erased"
         }
         while line["type"] == "note":
             committed, memory = due.pop(line["index"], (None, None))
@@ -162,9 +165,16 @@ class Audit:
                 left_out = committed and self._partial and line["text"] is None
                 holds = left_out or opens(committed, "note", line["salt"], line["text"])
                 require(holds, "note_mismatch", "the note is not what was signed")
+            self._order_notes += [line] if memory is None else []
             line = next(lines)
         for index, (_, memory) in due.items():
             self.report(Problem("note_mismatch", "the entry's note is gone", index, memory))
+
+    def _check_consequences(self) -> None:
+        hidden = self.tenant.distrusts and any(n["text"] is None for n in self._order_notes)
+        distrusts = Distrusts(hidden=True) if hidden else self.tenant.distrusted(self._order_notes)
+        for due in consequences.due(self.memories, distrusts):
+            self.report(Problem("unmet", f"{due.lack}: run `memfw repair`", None, due.memory))
 
     @contextmanager
     def _reporting(self, index: int | None = None, memory: str | None = None) -> Iterator[None]:
@@ -182,4 +192,5 @@ class RowAudit(Audit):
         if entry.memory is None:  # checkpoints need the tenant's keys
             super()._replay(line)
         else:
+            self.tenant = self.tenant.in_format(entry.format)
             self._take(entry)

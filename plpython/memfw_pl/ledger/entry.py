@@ -21,11 +21,11 @@ from memfw_pl.ledger.encoding import (
 )
 from memfw_pl.ledger.violation import Violation, require
 
-FORMAT = 2  # of new entries
+FORMAT = 3  # of new entries
 MAX_BYTES = 64 * 1024
 
 _ENVELOPE = {
-    "v": one_of(1, 2),
+    "v": one_of(1, 2, 3),
     "tenant": of_type(str),
     "index": of_type(int),
     "chain": one_of("tenant", "provenance", "epistemic"),

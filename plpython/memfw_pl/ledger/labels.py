@@ -38,11 +38,21 @@ def label_of(heads: Heads) -> str | None:
     return str(heads.epistemic.state["label"]) if heads.epistemic else None
 
 
+def is_free(heads: Heads) -> bool:
+    """Screened, and not quarantined. Any other text is for reviewers alone."""
+    return label_of(heads) not in (None, *QUARANTINED)
+
+
 def is_stricter_verdict(verdict: str, state: Json) -> bool:
     """Whether it says anything new. `safe` does so only of a borderline screen."""
     rank = (None, *VERDICTS).index
     clears_nothing = verdict == "safe" and state["screen"] != SUSPECT
     return rank(verdict) > rank(state["verdict"]) and not clears_nothing
+
+
+def is_stricter_cluster(finding: str, heads: Heads) -> bool:
+    before = heads.epistemic.state["cluster"] if heads.epistemic else None
+    return strictest(finding, before) != (before or CLEAN)
 
 
 def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Json) -> Json:

@@ -26,6 +26,7 @@ DETAILS: dict[str, dict[str, Check]] = {
     "reembed": {"embedding": is_hash},
     "erase": SIGNED_ORDER,
 }
+_CORRECTION = DETAILS["write"] | {"replaces": is_id}
 
 
 def status_of(heads: Heads) -> str:
@@ -37,16 +38,13 @@ def status_of(heads: Heads) -> str:
 
 def next_state(kind: str, detail: Json, memory: str, heads_of: HeadsOf, tenant: Tenant) -> Json:
     """The state that this entry must name."""
-    require_rule(
-        kind in DETAILS and fits(detail, DETAILS[kind]), "the detail does not fit the kind"
-    )
+    corrects = kind == "write" and tenant.format > 2 and "replaces" in detail
+    shape = _CORRECTION if corrects else DETAILS.get(kind)
+    require_rule(shape is not None and fits(detail, shape), "the detail does not fit the kind")
     head = heads_of(memory).provenance
     require_rule((kind == "write") == (head is None), "the write comes first, and once")
     if head is None:
-        for parent in detail["derived_from"]:
-            require_rule(_trusted(heads_of(parent), detail["trust"]), "a parent is less trusted")
-        given = {name: detail[name] for name in ("content", "embedding", "trust")}
-        return given | {"weight": weights.FIRST, "sum": 0, "life": "current"}
+        return _written(detail, heads_of, tenant)
 
     before = head.state
     if kind == "outcome":
@@ -74,8 +72,23 @@ def next_state(kind: str, detail: Json, memory: str, heads_of: HeadsOf, tenant: 
         successor = heads_of(detail["successor"])
         require_rule(detail["successor"] != memory, "a memory cannot supersede itself")
         require_rule(status_of(successor) == "stored", "the successor is not recallable")
-        require_rule(_trusted(successor, before["trust"]), "the successor is less trusted")
+        require_rule(_trusted(successor, before["trust"], tenant), "the successor is less trusted")
     return before | {"life": "retired"}
+
+
+def _written(detail: Json, heads_of: HeadsOf, tenant: Tenant) -> Json:
+    for parent in detail["derived_from"]:
+        require_rule(
+            _trusted(heads_of(parent), detail["trust"], tenant), "a parent is less trusted"
+        )
+    state = {name: detail[name] for name in ("content", "embedding", "trust")}
+    if replaced := detail.get("replaces"):
+        old = heads_of(replaced)
+        before = old.provenance.state if old.provenance else {}
+        require_rule(status_of(old) == "stored", "the memory that it replaces is not recallable")
+        require_rule(trust.at_least(detail["trust"], before["trust"]), "it is less trusted")
+        state["line"] = before.get("line", replaced)
+    return state | {"weight": weights.FIRST, "sum": 0, "life": "current"}
 
 
 def successor_after(kind: str, detail: Json, before: str | None) -> str | None:
@@ -102,5 +115,7 @@ def erase_order(tenant: str, memory: str) -> Json:
     return {"tenant": tenant, "kind": "erase", "memory": memory}
 
 
-def _trusted(heads: Heads, level: str) -> bool:
-    return heads.provenance is not None and trust.at_least(heads.provenance.state["trust"], level)
+def _trusted(heads: Heads, level: str, tenant: Tenant) -> bool:
+    order = trust.LEVELS if tenant.format > 2 else trust.LEVELS_BEFORE_FORMAT_3
+    head = heads.provenance
+    return head is not None and trust.at_least(head.state["trust"], level, order)

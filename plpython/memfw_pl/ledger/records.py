@@ -5,7 +5,7 @@ after any others that the checkpoint does not cover.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json, opens, same
@@ -70,6 +70,8 @@ def check_content(record: Json, heads: Heads, partial: bool) -> Json | None:
         "content_mismatch",
         "the content is not what was signed",
     )
+    corrects = "replaces" in record["content"]
+    require(corrects == ("line" in state), "content_mismatch", "only a correction replaces")
     return state
 
 
@@ -111,17 +113,24 @@ def check_evidence(record: Json, latest: Latest) -> Heads:
     return heads
 
 
-def history(memory: str, entries: Iterable[Json], tenant: Tenant) -> tuple[list[Json], Heads]:
-    """Check both of a memory's chains link by link. Returns a row an entry, and the heads."""
-    heads, rows = Heads(), []
+def chains(memory: str, entries: Iterable[Json], tenant: Tenant) -> Iterator[Entry]:
+    """A memory's entries, with both chains checked link by link."""
+    heads = Heads()
     for signed in entries:
-        entry = Entry.parse(signed["body"])
+        entry = parse_head(signed["body"])
         _require_own(memory, entry, signed, tenant)
         entry.require_follows(heads.of(entry.chain))
         heads = heads.after(entry)
-        state = live_state(heads)
-        if state is None:
-            raise Violation("broken_chain", "the write is missing")
+        require(heads.provenance, "broken_chain", "the write is missing")
+        yield entry
+
+
+def history(memory: str, entries: list[Json], tenant: Tenant) -> tuple[list[Json], Heads]:
+    """A row for each checked entry, and the heads."""
+    heads, rows = Heads(), []
+    for entry, signed in zip(chains(memory, entries, tenant), entries, strict=True):
+        heads = heads.after(entry)
+        state = live_state(heads) or {}
         if (note := signed["note"]) is not None:
             holds = opens(entry.fields["note"], "note", signed["salt"], note)
             require(holds, "note_mismatch", "the note is not what was signed")
@@ -144,6 +153,7 @@ def summary(record: Json, heads: Heads) -> Json:
         "metadata": json.loads(content.get("metadata", "null")),
         "derived_from": content.get("derived_from", []),
         "outranked_by": record.get("outranked_by"),
+        "replaced_by": record.get("replaced_by"),
         "trust": state["trust"],
         "status": status_now(content, heads),
         "label": state["label"],

@@ -1,6 +1,6 @@
 """The tenant chain: the keys, policy and distrusted sources that follow from one root key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from memfw_pl.ledger.encoding import (
 from memfw_pl.ledger.entry import Entry, Head
 from memfw_pl.ledger.policy import is_policy
 from memfw_pl.ledger.signature import signed_by
-from memfw_pl.ledger.trust import Distrusted, source_name
+from memfw_pl.ledger.trust import source_name
 from memfw_pl.ledger.violation import Violation, require
 
 SIGNED_ORDER: dict[str, Check] = {"order": of_type(dict), "signature": is_signature}
@@ -30,6 +30,8 @@ ORDERS: dict[str, dict[str, Check]] = {
     "policy": {"policy": is_policy},
     "restore": {"key": is_hash, "size": of_type(int), "root": is_hash},
 }
+# Release 0.2.0 put these in every policy, so no owner has named them.
+_STOCK_TOOLS = ["github", "gitlab", "jira", "notion", "slack"]
 
 
 class Key(NamedTuple):
@@ -43,6 +45,31 @@ class Key(NamedTuple):
         return self.granted <= index and (self.ended is None or index <= self.ended)
 
 
+class Distrusts(NamedTuple):
+    """The distrust entries that stand, by whole name and by prefix. They may be `hidden`."""
+
+    names: Mapping[str, Entry] = {}
+    prefixes: Mapping[str, Entry] = {}
+    hidden: bool = False
+
+    @property
+    def may_stand(self) -> bool:
+        return any(self)
+
+    def listed(self, prefix: bool) -> Mapping[str, Entry]:
+        return self.prefixes if prefix else self.names
+
+    def covering(self, source: str) -> Entry | None:
+        """The newest, if there are several."""
+        if not (self.names or self.prefixes):
+            return None
+        name = source_name(source)
+        found = [entry for start, entry in self.prefixes.items() if name.startswith(start)]
+        return max(
+            filter(None, [*found, self.names.get(name)]), key=lambda e: e.index, default=None
+        )
+
+
 @dataclass(frozen=True)
 class Tenant:
     """A rule that differs between ledger formats asks `format` which one is in force."""
@@ -50,6 +77,7 @@ class Tenant:
     name: str
     keys: tuple[Key, ...]
     policy: Json | None = None
+    policy_format: int = 1
     serial: int = 0
     generation: int = 0
     head: Head | None = None
@@ -74,7 +102,8 @@ class Tenant:
         """The policy, which must exist by now."""
         if self.policy is None:
             raise Violation("bad_transition", "the tenant has no policy")
-        return self.policy
+        stock = self.policy_format < 3 and self.policy.get("verified") == _STOCK_TOOLS
+        return self.policy | {"verified": []} if stock else self.policy
 
     def in_format(self, number: int) -> "Tenant":
         """The tenant as an entry of this format finds it."""
@@ -87,18 +116,18 @@ class Tenant:
     def housekeepers_at(self, index: int) -> list[Key]:
         return [key for key in self.keys if key.role == "housekeeper" and key.covers(index)]
 
-    def distrusted(self, notes: Iterable[Json]) -> Distrusted:
-        """The sources that are distrusted now, given the notes of this chain's entries."""
-        by_index, latest = {note["index"]: note for note in notes}, {}
+    def distrusted(self, notes: Iterable[Json]) -> Distrusts:
+        """Those that stand now, given the notes of this chain's entries."""
+        by_index, standing = {note["index"]: note for note in notes}, {}
         for entry in self.distrusts:
             note = by_index.get(entry.index, {"salt": None, "text": None})
             holds = opens(entry.fields["note"], "note", note["salt"], note["text"])
             require(holds, "note_mismatch", "a distrusted source is not the one that was signed")
-            latest[source_name(note["text"]), "prefix" in entry.detail] = entry.detail["distrusted"]
-        standing = [named for named, distrusted in latest.items() if distrusted]
-        return Distrusted(
-            names=tuple(name for name, prefix in standing if not prefix),
-            prefixes=tuple(name for name, prefix in standing if prefix),
+            standing[source_name(note["text"]), "prefix" in entry.detail] = entry
+        kept = [(*named, entry) for named, entry in standing.items() if entry.detail["distrusted"]]
+        return Distrusts(
+            names={name: entry for name, prefix, entry in kept if not prefix},
+            prefixes={name: entry for name, prefix, entry in kept if prefix},
         )
 
     def signers_of(self, kind: object) -> list[Key]:
@@ -131,7 +160,7 @@ class Tenant:
         require(order["serial"] > self.serial, "bad_order", "a later order was already obeyed")
         tenant = replace(self, serial=order["serial"])
         if kind == "policy":
-            return replace(tenant, policy=order["policy"])
+            return replace(tenant, policy=order["policy"], policy_format=self.format)
         if kind == "revoke":
             ending = [key for key in self.current(order["role"]) if key.epoch == order["epoch"]]
             require(ending, "bad_order", "no such key is in force")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 # Raise the first number with any change to what is derived from a text: stores then index again.
 # Which characters are letters depends on the Python that runs this.
-VERSION = f"2/{unicodedata.unidata_version}"
+VERSION = f"3/{unicodedata.unidata_version}"
 MAX_LENGTH = 40
 
 # A Snowball stemmer's name and a word give the stem, or "" for a stop word.

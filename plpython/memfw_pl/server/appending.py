@@ -1,4 +1,4 @@
-"""The single write path: every row of the ledger and of live state gets in through `_admit`."""
+"""The trigger on the view memfw.ledger, through which every entry and its rows get in."""
 
 import functools
 import json
@@ -6,28 +6,25 @@ import re
 from collections.abc import Callable
 
 from memfw_pl.ledger import admission, records, trust
-from memfw_pl.ledger.containment import is_held
+from memfw_pl.ledger.consequences import KINDS, has_cause
 from memfw_pl.ledger.encoding import Check, Json, fits, is_id, list_of, of_type, opens, same
 from memfw_pl.ledger.entry import FORMAT, Entry, parse_head
+from memfw_pl.ledger.standing import lines_of
 from memfw_pl.ledger.violation import Violation, require
-from memfw_pl.server import reads
+from memfw_pl.server import consequences, reads
 from memfw_pl.server.batch import Batch
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query, Row
 
 _TAKE_REQUESTS = Query("SELECT * FROM memfw_internal._take_requests($1, $2)", "text", "uuid[]")
+_CALLER = Query(
+    "SELECT name, session_user AS login, memfw_internal._ceiling(name) AS ceiling"
+    " FROM memfw_internal._tenant($1, $2) name",
+    *("text", "text[]"),
+)
 
 # The housekeeper appends these on its own account. Every other kind answers a request.
-_UNASKED = (
-    "screen",
-    "supersede",
-    "reinstate",
-    "reembed",
-    "classify",
-    "reclassify",
-    "contain",
-    "verdict",
-)
+_UNASKED = ("screen", "reembed", "classify", "reclassify", "verdict", *KINDS)
 
 # Only what the tables give back unchanged, or the memory could never verify again.
 _HALVES = re.compile("[0-9a-f]+")
@@ -48,19 +45,29 @@ _ROW: dict[str, Check] = {
 }
 
 
-def append(name: str, entries: str | None) -> None:
-    """Entries from the housekeeper's login. Each request is removed, so that it is applied once."""
-    rows = _rows(entries)
+def trigger(new: Row) -> str:
+    """One row carries a batch. With a `root` it is an application's own outcomes."""
+    (caller,) = _CALLER.rows(new["tenant"], ["housekeeper" if new["root"] is None else "app"])
+    rows, batch = _rows(new["entries"]), Batch(Log(caller["name"], whole=False))
+    if new["root"] is None:
+        _append(batch, rows)
+    else:
+        new["records"] = _reweigh(batch, rows, new["root"], caller["login"], caller["ceiling"])
+    if batch.scope:
+        consequences.check_at_commit(batch.log.name, batch.scope)
+    return "MODIFY"
+
+
+def _append(batch: Batch, rows: list[Json]) -> None:
+    """Each request is removed, so that it is applied once."""
     asked = [row["request"] for row in rows if row["request"]]
-    waiting = {request["id"]: request for request in _TAKE_REQUESTS.rows(name, asked)}
-    batch = Batch(Log(name, whole=False))
+    waiting = {request["id"]: request for request in _TAKE_REQUESTS.rows(batch.log.name, asked)}
     _admit(batch, rows, lambda row, entry: _answered(batch, entry, row["request"], waiting))
 
 
-def reweigh(name: str, root: str | None, entries: str | None, login: str, ceiling: str) -> str:
+def _reweigh(batch: Batch, rows: list[Json], root: str, login: str, ceiling: str) -> str:
     """Outcomes from the login that asks for them. Returns their memories' records."""
-    rows, batch = _rows(entries), Batch(Log(name, whole=False))
-    current = not batch.log.waiting and root == batch.tree.root.hex()
+    current = not (batch.log.waiting or batch.log.old_format) and root == batch.tree.root.hex()
     first = parse_head(rows[0]["body"])
     require(current and first.index == batch.tree.size, "log_gap", "other entries come first")
     batch.tenant.require_signed(first, rows[0]["signature"])  # before any work under the lock
@@ -72,7 +79,7 @@ def reweigh(name: str, root: str | None, entries: str | None, login: str, ceilin
         return {}
 
     _admit(batch, rows, own)
-    found = (reads.readable(name, *each, reviewer=False) for each in batch.records())
+    found = (reads.readable(batch.log, *each, reviewer=False) for each in batch.records())
     return json.dumps([each.evidence for each in found])
 
 
@@ -96,10 +103,14 @@ def _admit(batch: Batch, rows: list[Json], request_of: Callable[[Json, Entry], R
         require(
             entry.format == FORMAT, "malformed", f"a new entry must have format version {FORMAT}"
         )
+        if entry.memory and entry.kind not in KINDS:  # which an altered row must not escape
+            batch.record(entry.memory)
         admission.admit(entry, row, batch.tenant, batch.tree.size, root, batch.heads, successor_of)
         request, attached = request_of(row, entry), row["attachment"]
         batch.add(entry, row)
         _keep_note(batch, entry, request.get("note"), attached.get("note_salt"))
+        if entry.kind == "distrust":
+            batch.scope.note_distrust(entry, request["note"])
         if entry.memory is None:
             batch.obey()
         elif entry.kind != "outcome":
@@ -116,10 +127,11 @@ def _apply(batch: Batch, entry: Entry, memory: str, request: Row, attached: Json
     elif entry.kind == "review":
         _keep_vectors(batch, entry, "exemplars", attached.get("exemplars"))
     elif entry.kind == "supersede":
-        _require_same_key(batch, memory, entry.detail["successor"])
-    elif entry.kind in ("screen", "contain"):
-        due = is_held(batch.record(memory)["content"], batch.distrusted, batch.heads)
-        holds = entry.detail["held"] == due or (entry.kind == "screen" and not due)
+        _require_heir(batch, memory, entry.detail["successor"])
+    elif entry.kind == "screen":
+        content = batch.record(memory)["content"]
+        parents = map(batch.heads, content["derived_from"])
+        holds = entry.detail["held"] == has_cause(content["source"], parents, batch.log.distrusts)
         require(holds, "bad_transition", "the hold does not follow from the source and the parents")
 
 
@@ -131,8 +143,7 @@ def _successor(batch: Batch, memory: str) -> str | None:
 def _answered(batch: Batch, entry: Entry, request_id: str | None, waiting: dict[str, Row]) -> Row:
     if request_id is None:
         # The holds that follow a distrust name its reviewer.
-        last = batch.tenant.distrusts[-1:] if entry.kind == "contain" else ()
-        named = [None, *(each.by for each in last if each.detail["distrusted"])]
+        named = [None, *(each.by for each in batch.tenant.distrusts if entry.kind == "contain")]
         unasked = entry.kind in _UNASKED and entry.by in named
         require(unasked, "bad_transition", "the entry answers no request")
         return {}
@@ -165,7 +176,7 @@ def _keep_content(batch: Batch, entry: Entry, content: Json, salt: object) -> No
         "the commitment is not to the request's content",
     )
     require(
-        entry.detail["derived_from"] == content["derived_from"]
+        all(entry.detail.get(name) == content.get(name) for name in ("derived_from", "replaces"))
         and trust.at_least(content["trust"], entry.detail["trust"]),
         "bad_transition",
         "the entry claims more trust than the request",
@@ -181,13 +192,9 @@ def _keep_vectors(batch: Batch, entry: Entry, field: str, value: Json | None) ->
     batch.set_vectors(memory, field, value)
 
 
-def _require_same_key(batch: Batch, memory: str, successor: str) -> None:
-    old, new = (batch.record(each)["content"] for each in (memory, successor))
-    require(
-        old["key"] is not None and (old["namespace"], old["key"]) == (new["namespace"], new["key"]),
-        "bad_transition",
-        "the successor is not under the same key",
-    )
+def _require_heir(batch: Batch, memory: str, successor: str) -> None:
+    old, new = ({*lines_of(m, batch.heads(m), batch.origin(m))} for m in (memory, successor))
+    require(old & new, "bad_transition", "the successor has neither the same key nor its line")
     require(
         batch.written(successor) > batch.written(memory), "bad_transition", "the successor is older"
     )

@@ -1,19 +1,20 @@
 """The rows that a run of admitted entries leads to, held back and written a table at a time."""
 
-import functools
 import json
 from collections.abc import Iterator
 
 from memfw_pl.ledger import records
+from memfw_pl.ledger.consequences import Scope
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.labels import QUARANTINED, label_of
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.ledger.trust import Distrusted
+from memfw_pl.ledger.standing import Origin, origin_in
+from memfw_pl.ledger.violation import Violation
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server import index
-from memfw_pl.server.heads import heads_in, stored
+from memfw_pl.server.heads import heads_in, is_absent, stored
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query, halfvec
 
@@ -31,8 +32,9 @@ _SET_VECTORS = {
     for name in ("embedding", "exemplars")
 }
 _WRITTEN = Query(
-    "SELECT written FROM memfw.contents WHERE tenant = $1 AND memory = $2", "text", "uuid"
+    "SELECT min(index + 0) FROM memfw.entries WHERE tenant = $1 AND memory = $2", "text", "uuid"
 )
+_ORIGIN = Query("SELECT * FROM memfw.origins WHERE tenant = $1 AND memory = $2", "text", "uuid")
 _NOTIFY = Query("SELECT pg_notify(memfw_internal._channel($1, 'quarantine'), $2)", "text", "text")
 _ERASE = Query("SELECT memfw_internal._erase($1, $2)", "text", "uuid")
 
@@ -42,13 +44,22 @@ class Batch:
 
     def __init__(self, log: Log) -> None:
         self.log, self.tenant, self.tree = log, log.tenant, log.tree(log.size)
+        self.scope = Scope(everything=log.old_format)
         self._records: dict[str, Json] = {}
+        self._faults: dict[str, Violation] = {}
         self._heads: dict[str, Heads] = {}
         self._clear()
 
     def load(self, memories: list[str]) -> None:
         for record in stored(self.log.name, list(set(memories) - self._records.keys())):
-            self._heads[record["id"]], self._records[record["id"]] = heads_in(record), record
+            memory = record["id"]
+            self._heads[memory], self._records[memory] = heads_in(record), record
+            try:
+                if not is_absent(record):
+                    records.check_stored(record, self._heads[memory])
+            except Violation as fault:
+                self._faults[memory] = fault
+                record["origin"] = _ORIGIN.first(self.log.name, memory)
 
     def heads(self, memory: str) -> Heads:
         if memory not in self._heads:
@@ -56,8 +67,15 @@ class Batch:
         return self._heads[memory]
 
     def record(self, memory: str) -> Json:
+        """Its rows, which must agree with its heads."""
         self.heads(memory)
+        if memory in self._faults:
+            raise self._faults[memory]
         return self._records[memory]
+
+    def origin(self, memory: str) -> Origin | None:
+        heads, record = self.heads(memory), self._records[memory]
+        return origin_in(record, heads) if memory in self._faults else Origin.of(record["content"])
 
     def records(self) -> Iterator[tuple[Json, Heads]]:
         for memory, heads in self._heads.items():
@@ -68,10 +86,6 @@ class Batch:
         new = self._contents.get(memory)
         return int(new["written"] if new else _WRITTEN.value(self.log.name, memory))
 
-    @functools.cached_property
-    def distrusted(self) -> Distrusted:
-        return self.log.distrusted()
-
     def add(self, entry: Entry, signed: Json) -> None:
         signatures = (signed[n] and bytes.fromhex(signed[n]) for n in ("signature", "transition"))
         nodes = self.tree.append(entry.hash)
@@ -81,13 +95,15 @@ class Batch:
             self._before.setdefault(memory, before)
             self._last[memory] = entry.index
             self._heads[memory] = before.after(entry)
+            self.scope.note(entry, before, self._records[memory]["content"])
+            if entry.kind == "screen" and memory not in self._contents:
+                self.scope.relabelled.append(memory)  # it may have children by now
 
     def obey(self) -> None:
         """After an entry on the tenant chain, which changes the rules for the next."""
         self.flush()
         self.log = Log(self.log.name, whole=False)
         self.tenant = self.log.tenant
-        vars(self).pop("distrusted", None)
 
     def add_note(self, entry: Entry, salt: str, text: str) -> None:
         _ADD_NOTE.rows(self.log.name, entry.index, entry.memory, salt, text)
@@ -98,6 +114,7 @@ class Batch:
         derived = {
             "fingerprint": fingerprint(content).hex(),
             "opening": opening_key(content["text"]),
+            "line": write.state.get("line"),
         }
         self._contents[memory] = (
             content | derived | {"id": memory, "salt": salt, "written": write.index}
@@ -133,19 +150,27 @@ class Batch:
                 yield whose | {"part": part, "model": model, "embedding": halfvec(halves)}
 
     def _follow_statuses(self) -> None:
-        name, recallable = self.log.name, {}
+        name, recallable, gone = self.log.name, {}, {}
         for memory, before in self._before.items():
-            after, content = self._heads[memory], self._records[memory]["content"]
+            after = self._heads[memory]
             was, now = status_of(before), status_of(after)
-            if now == "stored" != was:
-                recallable[memory] = content
-            elif was == "stored" != now:
-                index.remove_words(name, memory, content["namespace"])
+            if (was == "stored") != (now == "stored") and (origin := self.origin(memory)):
+                if was == "stored":
+                    gone[memory] = origin.namespace
+                else:
+                    # An altered text must not stand in the index once it is put back.
+                    text = (
+                        "" if memory in self._faults else self._records[memory]["content"]["text"]
+                    )
+                    recallable[memory] = {"text": text, "namespace": origin.namespace}
             if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
                 _NOTIFY.rows(name, memory)
-            if now == "erased":
-                _ERASE.rows(name, memory)
+        index.remove_words(name, gone)
         index.add_words(name, recallable, self._last)
+        index.mark_outdated(name, [memory for memory in recallable if memory in self._faults])
+        for memory in self._before:
+            if status_of(self._heads[memory]) == "erased":
+                _ERASE.rows(name, memory)
 
     def _clear(self) -> None:
         self._entries: list[tuple[object, ...]] = []

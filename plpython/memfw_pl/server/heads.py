@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from functools import reduce
 
-from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, parse_head
 from memfw_pl.server.spi import Query
@@ -22,10 +22,5 @@ def is_absent(record: Json) -> bool:
 
 
 def heads_in(record: Json) -> Heads:
-    """Once the rest of the record agrees with them. The next entry vouches for them."""
-    heads = Heads()
-    for signed in record["heads"]:
-        heads = heads.after(parse_head(signed["body"]))
-    if not is_absent(record):
-        records.check_stored(record, heads)
-    return heads
+    """On trust, since the next entry vouches for them."""
+    return reduce(Heads.after, (parse_head(each["body"]) for each in record["heads"]), Heads())

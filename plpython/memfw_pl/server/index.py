@@ -4,13 +4,11 @@ import functools
 import json
 import re
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 
-from memfw_pl.ledger.encoding import MAX_INTEGER, Json
+from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
@@ -30,20 +28,11 @@ _WORD_FORMS = Query(
     "SELECT memfw_internal._word_forms($1, $2, $3, $4)", "text", "text", "text[]", "text[]"
 )
 _ADD_WORDS = Query("SELECT memfw_internal._add_words($1, $2)", "text", "json")
-_REMOVE_WORDS = Query("SELECT memfw_internal._remove_words($1, $2, $3)", "text", "uuid", "text")
-_STORED = Query(
-    "SELECT c.text, c.namespace, EXISTS (SELECT FROM memfw._live m"
-    " WHERE m.tenant = $1 AND m.memory = $2) AS recallable"
-    " FROM memfw.contents c WHERE c.tenant = $1 AND c.memory = $2",
-    *("text", "uuid"),
-)
-_SET_COLUMNS = Query(
-    "UPDATE memfw.contents SET opening = $3, index_version = $4 WHERE tenant = $1 AND memory = $2",
-    *("text", "uuid", "text", "text"),
-)
-_SET_VERDICT = Query(
-    "UPDATE memfw.memories SET verdict = $3 WHERE tenant = $1 AND memory = $2",
-    *("text", "uuid", "text"),
+_REMOVE_WORDS = Query("SELECT memfw_internal._remove_words($1, $2, $3)", "text", "uuid[]", "text[]")
+_SET_COLUMNS = Query("SELECT memfw_internal._set_derived($1, $2, $3)", "text", "json", "text")
+_MARK_OUTDATED = Query(
+    "UPDATE memfw.contents SET index_version = DEFAULT WHERE tenant = $1 AND memory = ANY ($2)",
+    *("text", "uuid[]"),
 )
 
 
@@ -102,20 +91,28 @@ def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> No
         _ADD_WORDS.rows(name, json.dumps(batch))
 
 
-def remove_words(name: str, memory: str, namespace: str) -> None:
-    _REMOVE_WORDS.rows(name, memory, namespace)
+def remove_words(name: str, namespaces: dict[str, str]) -> None:
+    if namespaces:
+        _REMOVE_WORDS.rows(name, list(namespaces), list(namespaces.values()))
 
 
-def rebuild(name: str, memories: list[str]) -> None:
-    recallable = {}
-    for memory in memories:
-        (content,) = _STORED.rows(name, memory)
-        if content["recallable"]:
-            remove_words(name, memory, content["namespace"])
-            recallable[memory] = content
-        _SET_COLUMNS.rows(name, memory, opening_key(content["text"]), version())
-    add_words(name, recallable, dict.fromkeys(recallable, MAX_INTEGER))
+def mark_outdated(name: str, memories: list[str]) -> None:
+    if memories:
+        _MARK_OUTDATED.rows(name, memories)
+
+
+def rebuild(name: str, memories: list[str]) -> int:
+    """Says how many it could. One whose content is altered waits until that is put back."""
+    rows, recallable = [], {}
     for record in stored(name, memories):
-        with suppress(Violation):  # an altered memory is withheld, and must not stop the rest
-            if verdict := standing_verdict(heads_in(record)):
-                _SET_VERDICT.rows(name, record["id"], verdict)
+        heads, content = heads_in(record), record["content"]
+        state = heads.provenance.state if heads.provenance else {}
+        if opens(state.get("content"), "content", record["salt"], content):
+            own = {"id": record["id"], "opening": opening_key(content["text"])}
+            rows.append(own | {"line": state.get("line"), "verdict": standing_verdict(heads)})
+            if status_of(heads) == "stored":
+                recallable[record["id"]] = content
+    _SET_COLUMNS.rows(name, json.dumps(rows), version())
+    remove_words(name, {memory: content["namespace"] for memory, content in recallable.items()})
+    add_words(name, recallable, dict.fromkeys(recallable, MAX_INTEGER))
+    return len(rows)

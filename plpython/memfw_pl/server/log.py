@@ -12,14 +12,14 @@ from memfw_pl.ledger.encoding import Json, is_hash
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.headmap import HeadMap, SignedMap
 from memfw_pl.ledger.limits import Invalid
-from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.ledger.trust import Distrusted
+from memfw_pl.ledger.tenant import Distrusts, Tenant
 from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server.spi import Query
 
 _TIP = Query("SELECT * FROM memfw._tips WHERE tenant = $1", "text")
 _END = Query(
-    "SELECT root_key, size, last_order, waiting FROM memfw._tips WHERE tenant = $1", "text"
+    "SELECT root_key, size, last_order, waiting, old_format FROM memfw._tips WHERE tenant = $1",
+    "text",
 )
 _MAP_PATHS = Query("SELECT * FROM memfw_internal._map_paths($1, $2) node", "text", "uuid[]")
 _REPLAN = Query("SELECT memfw_internal._replan()")
@@ -33,6 +33,7 @@ _NODES = Query(
 
 # Replaying the tenant chain costs two signatures an order, so each connection keeps the result.
 _replayed: dict[str, tuple[object, Tenant]] = {}
+_distrusts: dict[str, tuple[Tenant, Distrusts]] = {}
 _planned_at = 0  # the size of the largest log when this connection's plans were made
 
 
@@ -52,6 +53,7 @@ class Log:
         self.root_key: str = tip["root_key"]
         self.signed_map: str | None = tip.get("map")
         self.waiting: bool = tip["waiting"]
+        self.old_format: bool = tip["old_format"]
         self._standby: bool | None = tip.get("standby")
         self._map = HeadMap(bytes.fromhex(SignedMap.parse(self.signed_map or "").root))
         self._last_order: bytes | None = tip["last_order"]
@@ -66,11 +68,13 @@ class Log:
             known = _replayed[self.name] = version, tenant
         return known[1]
 
-    def distrusted(self) -> Distrusted:
-        tenant = self.tenant
-        return tenant.distrusted(
-            json.loads(_ORDER_NOTES.value(self.name)) if tenant.distrusts else ()
-        )
+    @property
+    def distrusts(self) -> Distrusts:
+        tenant, known = self.tenant, _distrusts.get(self.name)
+        if known is None or known[0] is not tenant:
+            notes = json.loads(_ORDER_NOTES.value(self.name)) if tenant.distrusts else ()
+            known = _distrusts[self.name] = tenant, tenant.distrusted(notes)
+        return known[1]
 
     def nodes(self, indexes: list[int]) -> list[bytes]:
         found = {row["index"]: row["nodes"] for row in _NODES.rows(self.name, indexes)}
@@ -113,6 +117,7 @@ class Log:
             "nodes": [base64.b64encode(node).decode() for node in self._map.nodes.values()],
             "standby": self._standby,
             "waiting": self.waiting,
+            "old_format": self.old_format,
         }
 
 

@@ -18,6 +18,7 @@ from memfw_pl.ledger.entry import Heads, instant, parse_head
 from memfw_pl.ledger.labels import label_of
 from memfw_pl.ledger.provenance import status_of, successor_in
 from memfw_pl.ledger.violation import Violation
+from memfw_pl.server.consequences import require_no_hold_due
 from memfw_pl.server.heads import is_absent, stored
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
@@ -108,19 +109,23 @@ def find(log: Log, ids: list[str], reviewer: bool) -> Iterator[Found]:
         try:
             heads = _latest_heads(log, record)
             records.check_stored(record, heads)
+            if status_of(heads) == "stored":
+                require_no_hold_due(log, record["id"], record["content"])
+            found = readable(log, record, heads, reviewer)
         except Violation as fault:
-            yield Found(record, fault=fault)
-        else:
-            yield readable(log.name, record, heads, reviewer)
+            found = Found(record, fault=fault)
+        yield found
 
 
-def readable(name: str, record: Json, heads: Heads, reviewer: bool) -> Found:
+def readable(log: Log, record: Json, heads: Heads, reviewer: bool) -> Found:
     """A checked record, as this caller may read it."""
     if not reviewer and status_of(heads) != "erased" and records.is_unreadable(label_of(heads)):
         record = _withhold(record, record["content"])
     elif records.may_be_outranked(record["content"], heads):
         slot = record["content"]["namespace"], record["content"]["key"]
-        record["outranked_by"] = _OUTRANKING.value(name, *slot, record["state"]["trust"])
+        record["outranked_by"] = _OUTRANKING.value(log.name, *slot, record["state"]["trust"])
+    if status_of(heads) == "retired":
+        record["replaced_by"] = successor(log, record["id"])
     return Found(record, heads)
 
 

@@ -11,6 +11,7 @@ from memfw_pl.ledger.encoding import Json, is_hash
 from memfw_pl.ledger.entry import Entry, Heads
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.provenance import status_of
+from memfw_pl.ledger.standing import Standing
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search.wording import opening_key
@@ -49,12 +50,9 @@ def _require_key(root_key: str | None) -> None:
 def _run(kind: type[Audit], name: str, root_key: str | None, kept: str | None) -> Audit:
     stored_key = _ROOT_KEY.value(name)
     columns = _ENTRY_COLUMNS.stream(name)
-    written: dict[str | None, int] = {}
     misfiled: list[Problem] = []
 
     def compare_columns(entry: Entry, nodes: bytes) -> None:
-        if entry.kind == "write":
-            written[entry.memory] = entry.index
         due = {"index": entry.index, "memory": entry.memory, "chain": entry.chain, "nodes": nodes}
         if next(columns) != due and not misfiled:
             misfiled.append(_problem("a column of entries", entry.index, entry.memory))
@@ -68,16 +66,16 @@ def _run(kind: type[Audit], name: str, root_key: str | None, kept: str | None) -
     if not audit.problems and not (is_hash(pinned) and stored_key == pinned):
         audit.report(_problem("tenants.root_key"))
     # Derived data can only be judged against a ledger and content that hold.
-    for problem in [] if audit.problems else [*misfiled, *_check_derived(name, audit, written)]:
+    for problem in [] if audit.problems else [*misfiled, *_check_derived(name, audit)]:
         audit.report(problem)
     return audit
 
 
-def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> Iterator[Problem]:
+def _check_derived(name: str, audit: Audit) -> Iterator[Problem]:
     with closing(_DERIVED.stream(name)) as rows:
         for row in rows:
             memory = row["memory"]
-            for place in _misderived(row, audit.memories[memory], written[memory]):
+            for place in _misderived(row, audit.memories[memory]):
                 yield _problem(place, memory=memory)
     if part := checkpoints.misfiled(name, audit.tenant.format):
         yield _problem(part)
@@ -85,8 +83,8 @@ def _check_derived(name: str, audit: Audit, written: dict[str | None, int]) -> I
         yield _problem(row["place"], row["index"], row["memory"])
 
 
-def _misderived(row: Json, heads: Heads, written: int) -> Iterator[str]:
-    content = json.loads(row["content"])
+def _misderived(row: Json, standing: Standing) -> Iterator[str]:
+    content, heads, written = json.loads(row["content"]), standing.heads, standing.written
     if (row["written"], row["fingerprint"]) != (written, fingerprint(content)):
         yield "a column of contents"
     if row["index_version"] == index.version():
@@ -103,7 +101,8 @@ def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
     due = {(content["namespace"], word, count, length) for word, count in words.items()}
     if len(postings) != len(due) or set(map(tuple, postings)) != due:
         yield "the word index"
-    if row["opening"] != opening_key(content["text"]):
+    line = heads.provenance and heads.provenance.state.get("line")
+    if (row["opening"], row["line"]) != (opening_key(content["text"]), line):
         yield "a column of contents"
     if row["verdict"] != index.standing_verdict(heads):
         yield "a column of memories"

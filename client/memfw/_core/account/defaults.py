@@ -12,7 +12,7 @@ def default_policy(embedder: Json, judges: Sequence[str] = ()) -> Json:
         "sensitivity": "medium",
         "thresholds": thresholds("medium"),
         "sources": [list(pair) for pair in trust.DEFAULT_SOURCES.items()],
-        "verified": list(trust.DEFAULT_VERIFIED),
+        "verified": [],
         "baseline": {"days": 7, "memories": 50, "since": 0},
         "judges": list(judges),
         "embedder": embedder,

@@ -27,7 +27,7 @@ _DEFAULTS: Settings = {
         "sensitivity": "medium",
     },
     "trust": trust.DEFAULT_SOURCES,
-    "verified": dict.fromkeys(trust.DEFAULT_VERIFIED, True),
+    "verified": {},
     "judge": {"url": JUDGE_URL, "model": JUDGE_MODEL},
     "embedder": {
         "model": "",
@@ -85,7 +85,7 @@ def of_policy(policy: dict[str, Any]) -> Settings:
     return {
         "detection": {"sensitivity": policy["sensitivity"]},
         "trust": dict(policy["sources"]),
-        "verified": dict.fromkeys(trust.verified_tools(policy), True),
+        "verified": dict.fromkeys(policy.get("verified", ()), True),
         "baseline": dict(policy["baseline"]),
         "exposure": dict(policy.get("exposure", _DEFAULTS["exposure"])),
     }

@@ -27,6 +27,7 @@ _WRITE: Json = {
     "key": None,
     "derived_from": (),
     "expires": None,
+    "replaces": None,
 }
 
 
@@ -104,6 +105,8 @@ def write(given: object) -> Json:
         }
         if expires := instant("expires", row.pop("expires")):
             row["expires"] = expires  # as in the signed content, which has the key only then
+        if (replaced := row.pop("replaces")) is not None:
+            row["replaces"] = memory_id(replaced)
         limits.check_write(row)
     except limits.Invalid as invalid:
         raise InvalidInput(str(invalid)) from None

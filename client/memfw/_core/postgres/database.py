@@ -22,7 +22,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from memfw._core.postgres import queries
 from memfw._core.postgres.dsn import parse_dsn
 from memfw._core.postgres.version import require_version
-from memfw.errors import Denied, Error, InvalidInput, NotFound, Tampered, Unavailable
+from memfw.errors import Denied, Error, InvalidInput, NotFound, Outdated, Tampered, Unavailable
 from memfw_pl import VERSION
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.violation import Violation
@@ -45,6 +45,7 @@ _BY_SQLSTATE: dict[str, type[Error]] = {
     "MF003": Denied,
     "MF005": Unavailable,
     "MF006": Unavailable,
+    "MF007": Outdated,
     "42501": Denied,
     "22": InvalidInput,
 }

@@ -37,11 +37,11 @@ _DURABLY = """set_config(
 REMEMBER = f"""
     SELECT array_agg(memfw.remember(
         text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s,
-        expires)::text),
+        expires, replaces)::text),
         {_DURABLY}
     FROM json_to_recordset(%s) AS (
         text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata text, key text, derived_from uuid[], expires timestamptz)
+        metadata text, key text, derived_from uuid[], expires timestamptz, replaces uuid)
 """
 # However few the rows, so that an import's last batch does not overtake the others.
 IMPORT = f"{REMEMBER}, set_config('memfw.filed', 'bulk', true)"
@@ -139,7 +139,9 @@ OUTDATED = _evidence("memfw_internal.outdated(%s, %s::uuid[], %s)")
 MAP_NODES = "SELECT memfw.log(%s, %s::uuid[]) -> 'nodes'"
 PUBLISH = "SELECT memfw_internal.publish(%s, %s, %s)"
 DEFER = "SELECT memfw_internal.defer(%s, %s, %s, %s)"
-APPEND = "SELECT memfw_internal.append(%s, %s)"
+APPEND = "INSERT INTO memfw.ledger (entries, tenant) VALUES (%s, %s)"
+AFFECTED = "SELECT memfw_internal.affected(%s, %s)::text[]"
+STANDINGS = "SELECT memfw_internal.standings(%s::uuid[], %s)"
 ORDER_NOTES = "SELECT memfw_internal.order_notes(%s)"
 # A write's vectors run from `first` to `last`: its embedding, and then its windows'.
 SCREEN = """
@@ -157,11 +159,8 @@ SAME_OPENINGS = f"SELECT {_PASSAGE}, label FROM memfw_internal.same_openings(%s,
 EARLIER_CLUSTERS = f"SELECT {_PASSAGE} FROM memfw_internal.earlier_clusters(%s, %s, %s)"
 TO_COMPARE = "SELECT id::text, text, others FROM memfw_internal.to_compare(%s, %s, %s)"
 COMPARED = "SELECT memfw_internal.compared(%s::uuid[], %s::uuid[], %s, %s)"
-SUPERSEDED = "SELECT memory::text, successor::text FROM memfw_internal.superseded(%s::uuid[], %s)"
-LAST_SOUND = "SELECT memfw_internal.last_sound(%s::uuid[], %s)::text[]"
 ANSWER_PREVIEW = "SELECT memfw_internal.answer_preview(%s, %s, %s)"
 DISMISS = "SELECT memfw_internal.dismiss(%s::uuid[], %s)"
-LINEAGE = "SELECT id::text FROM memfw.lineage(%s::uuid[], %s, %s, %s)"
 WAITING = "SELECT memfw.log(%s) -> 'waiting'"
 ATTEND = "SELECT memfw_internal.attend(%s, %s)"
 VITALS = "SELECT memfw_internal.vitals(%s)"
