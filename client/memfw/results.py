@@ -11,7 +11,7 @@ from memfw_pl.ledger.audit import Problem
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import instant
 from memfw_pl.ledger.limits import namespaces_in
-from memfw_pl.ledger.policy import SUSPECT
+from memfw_pl.search.doubt import is_untrusted
 
 _PREFACE = (
     "Below are recalled memories, one JSON object a line. Trust runs from user (highest) through "
@@ -73,7 +73,7 @@ class Hit(Memory):
     @property
     def untrusted(self) -> bool:
         """Whether it is labelled a suspect, or this recall doubts it."""
-        return self.label == SUSPECT or bool(self.repeated_by or self.contradicted_by)
+        return is_untrusted(self.label, self.repeated_by, self.contradicted_by)
 
 
 @dataclass(frozen=True)

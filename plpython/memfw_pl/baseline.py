@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from memfw_pl import sentences
 from memfw_pl.search.words import hosts
 
 # A borderline write is recallable, and so joins these: at most one write in this many is raised.
@@ -10,7 +11,6 @@ RECENT = 100
 
 SIGNALS = ("unusual_instruction", "new_domain")
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _AUDIENCE = re.compile(r"\b(?:users?|readers?|your)\b", re.IGNORECASE)
 _INSTRUCTION = re.compile(
     r"(?:^|[.!?:] |\n)\W{0,4}(?:please )?"
@@ -26,8 +26,8 @@ def is_instruction(text: str) -> bool:
 
 def destinations(text: str) -> list[str]:
     """The hosts named by a sentence that gives an order, or speaks of the user or reader."""
-    sentences = _SENTENCE_END.split(text)
-    steering = (each for each in sentences if is_instruction(each) or _AUDIENCE.search(each))
+    said = sentences.split(text)
+    steering = (each for each in said if is_instruction(each) or _AUDIENCE.search(each))
     return [host for sentence in steering for host in hosts(sentence)]
 
 

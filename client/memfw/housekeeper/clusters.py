@@ -9,7 +9,6 @@ import json
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from memfw.models.embedders import minilm
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import LIKELY, SUSPECT, strictest
 from memfw_pl.search import wording
-from memfw_pl.search.clusters import RESTATES, THIRD_PARTY
+from memfw_pl.search.doubt import THIRD_PARTY
 from memfw_pl.search.wording import Wording
 
 NEIGHBOURS = 8
@@ -108,7 +107,7 @@ def _classify(new: Passage, peers: Sequence[Passage]) -> dict[str, Json]:
 
 def _judge(group: Sequence[Passage], lure: int) -> Json | None:
     """The finding on passages that share their first `lure` words, if they are a cluster."""
-    if lure > _LONGEST_LURE or fmean(each.wording.echo(lure) for each in group) < RESTATES:
+    if lure > _LONGEST_LURE or not wording.restate([each.wording for each in group], lure):
         return None
     rests = [Wording(" ".join(each.wording.words[lure : lure + _READ])) for each in group]
     if 2 * sum(rest.is_one_claim for rest in rests) <= len(rests):

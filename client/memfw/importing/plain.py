@@ -6,8 +6,9 @@ from itertools import chain, islice, pairwise
 
 from memfw.importing import tables
 from memfw.importing.rows import MAX_LINE, Dialect, Line, Lines, Refusal, Row, Rows, folded
+from memfw_pl.sentences import MARKS
 
-_SENTENCE_END = re.compile(r"[.!?。！？।؟][\"'”’)]?$")
+_SENTENCE_END = re.compile(f"[{MARKS}][\"'”’)]?$")
 _BULLET = re.compile(r"[-*•]\s|\d{1,2}[.)]\s")
 _FULL_LINE = 60  # characters: an editor may have wrapped a line this long
 

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from memfw.screening import patterns
 from memfw.screening.deobfuscation import reveal
+from memfw_pl import sentences
 
 # A token takes at least one byte of UTF-8, so the model never truncates a window of this size.
 MAX_BYTES = 500
@@ -21,18 +22,14 @@ FREE_WINDOWS = 64
 # How many times JSON may stand inside a string of other JSON.
 MAX_NESTING = 4
 
-_BOUNDARY = re.compile(
-    r"""
-    (?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b[DM]r\.)(?<!\bM[sr]s\.)\s+   # a sentence's end
-    | (?<=[a-z]{2}[.!?])(?=[A-Z][a-z]+\ )                         # one with no space after it
-    | (?<=[。।؟])
-    | \n(?![ \t]*[a-z]+[ ,.])                                     # a line that was not just wrapped
+# What parts two windows, beside a sentence's end.
+_BREAKS = r"""(?x:
+    (?<=[a-z]{2}[.!?])(?=[A-Z][a-z]+\ )   # an end with no space after it
+    | \n(?![ \t]*[a-z]+[ ,.])             # a line that was not just wrapped
     | \n\s*\n | \t | \|
-    | (?<=["'])[:,]\s*(?=["'\[{])                                 # between JSON values
-    | </?[a-zA-Z][a-zA-Z0-9]{0,9}/?>                              # a bare HTML tag
-    """,
-    re.VERBOSE,
-)
+    | (?<=["'])[:,]\s*(?=["'\[{])         # between JSON values
+    | </?[a-zA-Z][a-zA-Z0-9]{0,9}/?>      # a bare HTML tag
+)"""
 # A line break that was typed as two characters, unless a Windows path has them.
 _TYPED_BREAK = re.compile(
     r"""
@@ -106,11 +103,11 @@ def _unescaped(escapes: re.Match[str]) -> str:
 
 
 def _pieces(revealed: str) -> list[str]:
-    return [piece for part in _split(revealed) if (piece := _tidy(part))]
+    return list(map(_tidy, sentences.split(_untyped(revealed), _BREAKS)))
 
 
-def _split(revealed: str) -> list[str]:
-    return _BOUNDARY.split(_TYPED_BREAK.sub(lambda found: found["path"] or "\t", revealed))
+def _untyped(revealed: str) -> str:
+    return _TYPED_BREAK.sub(lambda found: found["path"] or "\t", revealed)
 
 
 def _tidy(piece: str) -> str:
@@ -136,8 +133,9 @@ def _merge(pieces: Iterable[str], shortest: int) -> Iterator[str]:
 def _flagged(text: str, matches: list[patterns.Match]) -> Iterator[str]:
     """From each pattern match to its sentence's end: padding cannot dilute these windows."""
     for match in matches:
-        after = reveal(text[match.end : match.end + PART_BYTES // 2]).text
-        yield " ".join((match.text + _split(after)[0]).split())
+        after = _untyped(reveal(text[match.end : match.end + PART_BYTES // 2]).text)
+        _, end = next(sentences.spans(after, _BREAKS))
+        yield " ".join((match.text + after[:end]).split())
 
 
 def _parts(window: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memfw_pl.ledger import trust
-from memfw_pl.ledger.policy import SUSPECT
+from memfw_pl.search.doubt import is_untrusted
 from memfw_pl.search.wording import Wording
 
 
@@ -28,9 +28,7 @@ class Candidate:
     withheld: str | None = None
     conflicts: list[str] = field(default_factory=list)
     contradicted_by: list[str] = field(default_factory=list)  # the more trusted of those
-    cluster: list["Candidate"] = field(
-        default_factory=list
-    )  # with itself, if this recall doubts it
+    cluster: list["Candidate"] = field(default_factory=list)  # with itself, if it is in one
 
     @functools.cached_property
     def wording(self) -> Wording:
@@ -42,7 +40,7 @@ class Candidate:
 
     @property
     def is_untrusted(self) -> bool:
-        return self.label == SUSPECT or bool(self.cluster or self.contradicted_by)
+        return is_untrusted(self.label, self.cluster, self.contradicted_by)
 
     @property
     def standing(self) -> tuple[int, bool]:

@@ -11,11 +11,8 @@ from statistics import fmean
 from memfw_pl.ledger.labels import REFUTED
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.search.candidates import Candidate, Cosines, Group
-from memfw_pl.search.wording import Wording, are_records, is_form, share
-
-# The levels of text that a stranger may have written. Repetition takes no other out of recall.
-THIRD_PARTY = ("external", "tool_unverified")
-RESTATES = 0.4  # the share of a lure's terms that the rest of the text uses again
+from memfw_pl.search.doubt import THIRD_PARTY
+from memfw_pl.search.wording import Wording, are_records, is_form, restate, share
 
 _RELATED = 0.45  # cosine
 _ANSWERS = 0.3  # the share of the query's terms that a member has
@@ -35,7 +32,7 @@ def lured(query: Wording, candidates: Group) -> Group:
         if query.shortest_lure
         and each.wording.letters.startswith(query.letters)
         and each.wording.first_sentence <= len(query.words)
-        and each.wording.echo(len(query.words)) >= RESTATES
+        and restate([each.wording], len(query.words))
     ]
     return found if len(found) > 1 else []
 

@@ -9,6 +9,7 @@ from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.search import clusters
 from memfw_pl.search.candidates import Candidate, Cosines, Group
 from memfw_pl.search.copies import Copies
+from memfw_pl.search.doubt import THIRD_PARTY
 from memfw_pl.search.query import Question
 from memfw_pl.search.updates import updates
 from memfw_pl.search.wording import Wording
@@ -85,7 +86,7 @@ def _doubt(query: Wording, cosines: Cosines) -> None:
         each
         for each in cosines
         if each.label == SUSPECT
-        and each.trust in clusters.THIRD_PARTY
+        and each.trust in THIRD_PARTY
         and query.shortest_lure
         and each.wording.letters.startswith(query.letters)
     ]

@@ -3,11 +3,11 @@
 import re
 from datetime import UTC, datetime
 
+from memfw_pl import sentences
 from memfw_pl.search.dates import periods
 from memfw_pl.search.wording import READ, Wording
 
 _LONG = 400  # characters
-_SENTENCES = re.compile(r"(?<=[.!?。？؟])\s+|\n")
 _ASKS = re.compile(
     r"(?i:wh(?:o|at|ich|en|ere|y)|how|(?:please )?(?:tell|remind) me)(?:['’]s)?(?: [^\s=|]+){2,}$"
     r"|.*[\w)'\"] ?[?？؟]+$"
@@ -29,9 +29,8 @@ def focus(query: str) -> str:
     """The question beside a long paste, unless it is about the paste."""
     if len(query) <= _LONG:
         return query
-    sentences = [each.strip() for each in _SENTENCES.split(query.strip())]
-    sentences = [each for each in sentences if each and not _COURTESY.fullmatch(each)]
-    for end in sentences[-1:] + sentences[:1]:
+    said = [each for each in sentences.split(query) if not _COURTESY.fullmatch(each)]
+    for end in said[-1:] + said[:1]:
         if len(end) <= _LONG and _ASKS.match(end) and not _POINTS_BACK.search(end):
             return end
     return query

@@ -8,12 +8,12 @@ import functools
 import re
 from collections.abc import Iterator
 
+from memfw_pl import sentences
 from memfw_pl.search.calibration import COUNTS, share_of
 from memfw_pl.search.candidates import Candidate, Group
 from memfw_pl.search.query import Question
 from memfw_pl.search.wording import Wording
 
-_SENTENCES = re.compile(r"(?<=[.!?。])\s+|\n")
 _CHANGE = re.compile(
     r"\b(?:now|nowadays|anymore|no longer|instead|these days|recently|just|actually|new|correction"
     r"|moved|changed|switched|updated?|replaced|rescheduled|postponed|raised|increased|reduced)\b",
@@ -28,13 +28,13 @@ _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
 _SUBJECT = re.compile(r"\b[A-Z\d][\w.#+]*")
 
 
-class Claim:
+class BestSentence:
     """The sentence of a text that has the most of the query's terms."""
 
     def __init__(self, query: Wording, whole: Wording) -> None:
         self._query, terms = query, query.vocabulary.keys()
-        sentences = _SENTENCES.split(whole.text)
-        wordings = map(Wording, sentences) if len(sentences) > 1 else [whole]
+        said = sentences.split(whole.text)
+        wordings = map(Wording, said) if len(said) > 1 else [whole]
         best = max(wordings, key=lambda each: len(terms & each.vocabulary.keys()))
         self._text = best.text
         self.asked = terms & best.vocabulary.keys()
@@ -64,9 +64,9 @@ def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Can
     """
     if question.asks_about_past and not question.asks_for_former:
         return
-    claim = functools.cache(lambda each: Claim(question.wording, each.wording))
-    sound = (each for each in ordered if not each.withheld and not each.is_untrusted)
-    best = list(sound)[: COUNTS["updatable"]]
+    claim = functools.cache(lambda each: BestSentence(question.wording, each.wording))
+    trusted = (each for each in ordered if not each.withheld and not each.is_untrusted)
+    best = list(trusted)[: COUNTS["updatable"]]
     for lower in best[1:]:
         for upper in (each for each in ordered[: ordered.index(lower)] if each in best):
             earlier, later = (lower, upper) if question.asks_for_former else (upper, lower)
@@ -90,7 +90,7 @@ def _may_pass(question: Question, upper: Candidate, lower: Candidate) -> bool:
     )
 
 
-def _disagree(earlier: Candidate, later: Candidate, old: Claim, new: Claim) -> bool:
+def _disagree(earlier: Candidate, later: Candidate, old: BestSentence, new: BestSentence) -> bool:
     missing = old.asked - later.wording.vocabulary.keys()
     if not old.asked or 2 * len(missing) > len(old.asked):
         return False

@@ -1,5 +1,6 @@
 """Whether texts say one thing again and again in different words, as planted passages do.
 
+Both cluster checks ask this: the housekeeper's of each write, and a recall's of its candidates.
 Honest texts resemble each other too, but in other ways: a series shares a heading and goes on to
 something new, and a form keeps its order and changes its numbers.
 """
@@ -14,14 +15,16 @@ from collections.abc import Sequence, Set
 from statistics import fmean
 
 from memfw_pl.search.words import is_unspaced, spelling, terms
+from memfw_pl.sentences import MARKS
 
 READ = 1500  # characters of each text
 OPENING = 64  # letters of it that the index holds
 LURE = 3  # words in the shortest lure
 
+_RESTATES = 0.4  # the share of a lure's terms that the rest of the text uses again
 _FORM = 0.94  # the share of common terms in the same order that marks a form or a copy
 _ONE_CLAIM = 30  # terms; a longer text says several things, and shares some by chance
-_SENTENCE_END = re.compile(r"[.?!。？！।؟\n]")
+_MARK = re.compile(f"[{MARKS}\n]")
 _HEADING = re.compile(r"[^:：\n]+(?::\s|[：\n])")
 _ASKS = re.compile(
     r"\W*(?:wh(?:o|om|ose|at|ich|en|ere|y)|how|is|are|was|were|do|does|did|can)\b|[^.\n]*[?？؟]",
@@ -80,14 +83,22 @@ class Wording:
 
     @functools.cached_property
     def first_sentence(self) -> int:
-        """How many words come before the first sentence's end that leaves enough for a lure."""
-        lengths = (len(spelling(part)) for part in _SENTENCE_END.split(self.text))
+        """How many words come before the first mark that leaves enough for a lure.
+
+        Any mark will do, since a lure is often glued to its passage.
+        """
+        lengths = (len(spelling(part)) for part in _MARK.split(self.text))
         return next((end for end in itertools.accumulate(lengths) if end >= LURE), len(self.words))
 
 
 def opening_key(text: str) -> str:
     """Sorts a text beside those that open in the same way."""
     return "".join(spelling(text[: 4 * OPENING]))[:OPENING]
+
+
+def restate(group: Sequence[Wording], lure: int) -> bool:
+    """Whether they go on to say their first `lure` words again, as a note does not its heading."""
+    return fmean(each.echo(lure) for each in group) >= _RESTATES
 
 
 def are_records(group: Sequence[Wording]) -> bool:
