@@ -211,3 +211,19 @@ class Hashing:
 
     def _word(self, word):
         return np.random.default_rng(zlib.crc32(word.encode())).normal(size=self.width)
+
+
+@contextmanager
+def altered(tenant, memory, *statements):
+    """A superuser changes a memory's rows for a moment, and then puts them back."""
+    with psycopg.connect(tenant.admin_dsn, autocommit=True) as admin:
+        admin.execute("SET session_replication_role = replica")
+        own = f"WHERE tenant = '{tenant.name}' AND memory = '{memory.id}'"
+        tables = [re.search(r"memfw\.(\w+)", statement)[1] for statement in statements]
+        for table, statement in zip(tables, statements, strict=True):
+            admin.execute(f"CREATE TEMP TABLE {table} AS SELECT * FROM memfw.{table} {own}")
+            assert admin.execute(f"{statement} {own}").rowcount
+        yield
+        for table in tables:
+            admin.execute(f"DELETE FROM memfw.{table} {own}")
+            admin.execute(f"INSERT INTO memfw.{table} TABLE pg_temp.{table}")

@@ -210,7 +210,6 @@ DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
     parents uuid[] := '{}';
     most text := memfw_internal._ceiling(name);
-    w memfw.contents;
     checked record;
     filed uuid;
 BEGIN
@@ -227,15 +226,15 @@ BEGIN
     IF memfw_internal._instant(expires) = 'out of range' THEN
         PERFORM memfw_internal._fail('invalid', 'expires must lie within the years 1 to 9999');
     END IF;
-    SELECT text, source, trust, namespace, session, at, coalesce(metadata, '{}'), key, parents, clock_timestamp(), expires
-    INTO w.text, w.source, w.trust, w.namespace, w.session, w.at, w.metadata, w.key, w.derived_from, w.filed, w.expires;
     IF replaces IS NOT NULL THEN
-        w.replaces := replaces;
         -- Or the correction would leave its key empty.
-        w.key := coalesce(key, (SELECT c.key FROM memfw.contents c WHERE c.tenant = name AND c.memory = replaces),
+        key := coalesce(key, (SELECT c.key FROM memfw.contents c WHERE c.tenant = name AND c.memory = replaces),
             (SELECT r.body ->> 'key' FROM memfw.requests r WHERE r.tenant = name AND r.id = replaces));
     END IF;
-    checked := memfw_internal._checked_write(name, memfw_internal._content(w), most);
+    checked := memfw_internal._checked_write(name, memfw_internal._content(json_populate_record(NULL::memfw.contents, json_build_object(
+        'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session, 'at', at, 'key', key,
+        'metadata', coalesce(metadata, '{}'), 'derived_from', parents, 'filed', clock_timestamp(), 'expires', expires,
+        'replaces', replaces))), most);
     IF trust IS NOT NULL THEN
         PERFORM memfw_internal._require_within_ceiling(name, trust);
     END IF;

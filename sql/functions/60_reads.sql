@@ -299,15 +299,13 @@ RETURNS TABLE (place bigint, id uuid, life text, label text) STABLE LANGUAGE plp
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
-    given json;
-    w memfw.contents;
+    given jsonb;
     write_hash bytea;
 BEGIN
-    FOR given IN SELECT json_array_elements(writes) LOOP
-        w := json_populate_record(NULL::memfw.contents, given);
-        w.metadata := w.metadata::jsonb;  -- spelt as `remember` would
-        w.derived_from := ARRAY(SELECT DISTINCT parent FROM unnest(w.derived_from) parent ORDER BY 1);
-        write_hash := memfw_internal._fingerprint(memfw_internal._content(w));
+    FOR given IN SELECT jsonb_array_elements(writes::jsonb) LOOP
+        -- With the metadata and the parents as `remember` would spell them.
+        write_hash := memfw_internal._fingerprint(memfw_internal._content(jsonb_populate_record(NULL::memfw.contents, given || jsonb_build_object(
+            'derived_from', ARRAY(SELECT DISTINCT jsonb_array_elements_text(given -> 'derived_from')::uuid ORDER BY 1)))));
         RETURN QUERY
         SELECT (given ->> 'place')::bigint, c.memory, m.life, m.label FROM memfw.contents c, LATERAL (
             SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m

@@ -172,3 +172,22 @@ def test_no_path_leaves_the_namespace(tool, store):
     assert all("is not a plain path inside" in reply for reply in replies(tool, *commands))
     check(tool, (view(KIM), "!The path…"), (delete(KIM), "!Error: The path…"))
     assert len(store.list("", prefix=True)) == store.status()["memories"] == 2
+
+
+@pytest.mark.parametrize(
+    "late", [replace(KIM, "Oslo", "Bergen"), insert(KIM, 0, "Hi"), rename(KIM, "/memories/k.md")]
+)
+def test_an_edit_of_a_version_that_is_gone_is_refused(store, monkeypatch, late):
+    tool, other = MemoryTool(store), MemoryTool(store)
+    tool.call(create(KIM, TEA))
+    read = tool._file
+
+    def overtaken(path):
+        file = read(path)
+        other.call(replace(KIM, "tea", "coffee"))
+        return file
+
+    monkeypatch.setattr(tool, "_file", overtaken)
+    (told,) = replies(tool, late)
+    assert told.startswith("!") and "no longer current" in told
+    assert [memory.text for memory in store.list()] == [TEA.replace("tea", "coffee")]

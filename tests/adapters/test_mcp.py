@@ -322,3 +322,10 @@ def test_a_shared_namespace_is_read_and_never_changed(call, store):
     assert [hit["id"] for hit in hits(call("list", kim))] == [own["id"]]
     assert all("read-only" in answer for answer in changes(call, rule.id, kim))
     assert store.list("company") == [rule]
+
+
+def test_erasing_an_update_takes_the_earlier_text_too(call, tenant, store):
+    old = json.loads(call("remember", text="Dana lives at 4 Mill Lane."))["id"]
+    new = json.loads(call("update", id=old, text="Dana lives at 9 Kiln Road."))["id"]
+    assert tenant.cli("erase", new, "--cascade", "--yes").exit_code == 0
+    assert [store.get(id).status for id in (old, new)] == ["erased", "erased"]

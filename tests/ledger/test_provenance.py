@@ -8,7 +8,6 @@ from nacl.signing import SigningKey
 from memfw_pl.ledger import provenance
 from memfw_pl.ledger.entry import Head, Heads
 from memfw_pl.ledger.tenant import Tenant, order_message
-from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
 
 ROOT = SigningKey(bytes(32))
@@ -23,9 +22,9 @@ def memory(label="unverified", **state):
     return Heads(Head("", 0, FRESH | state), label and Head("", 0, {"label": label}))
 
 
-def move(kind, detail, one=None, two=None):
+def move(kind, detail, one=None, two=None, format=1):
     heads = {ONE: one or Heads(), TWO: two or Heads()}
-    return provenance.next_state(kind, detail, ONE, heads.get, TENANT)
+    return provenance.next_state(kind, detail, ONE, heads.get, TENANT.in_format(format))
 
 
 def erasure(key=ROOT, **changes):
@@ -64,17 +63,21 @@ def test_an_outcome_is_one_or_minus_one(outcome):
         move("outcome", {"outcome": outcome}, memory())
 
 
-def test_a_parent_and_a_successor_are_at_least_as_trusted():
-    for (rank, level), (other_rank, other) in product(enumerate(LEVELS), repeat=2):
+@pytest.mark.parametrize(
+    ("format", "middle"), [(2, ("agent", "tool_unverified")), (3, ("tool_unverified", "agent"))]
+)
+def test_a_parent_and_a_successor_are_at_least_as_trusted_by_their_formats_order(format, middle):
+    levels = "external", *middle, "tool_verified", "user"
+    for (rank, level), (other_rank, other) in product(enumerate(levels), repeat=2):
         for kind, detail, one in [
             ("write", WRITE | {"trust": level, "derived_from": [TWO]}, None),
             ("supersede", {"successor": TWO}, memory(trust=level)),
         ]:
             if other_rank >= rank:
-                assert move(kind, detail, one, memory(trust=other))["trust"] == level
+                assert move(kind, detail, one, memory(trust=other), format)["trust"] == level
             else:
                 with pytest.raises(Violation, match="less trusted"):
-                    move(kind, detail, one, memory(trust=other))
+                    move(kind, detail, one, memory(trust=other), format)
 
 
 @pytest.mark.parametrize(
@@ -107,3 +110,18 @@ def test_a_memory_is_retired_once_and_not_in_favour_of_itself():
 def test_erasure_needs_the_owners_order_for_this_memory(detail):
     with pytest.raises(Violation, match="did not order"):
         move("erase", detail, memory())
+
+
+def test_a_correction_joins_the_line_of_what_it_replaces():
+    correction = WRITE | {"replaces": TWO}
+    assert move("write", correction, two=memory(), format=3)["line"] == TWO
+    assert move("write", correction, two=memory(line="first"), format=3)["line"] == "first"
+    for old, format in [
+        (memory(), 2),
+        (Heads(), 3),
+        (memory(trust="user"), 3),
+        (memory(life="retired"), 3),
+        (memory("poison_likely"), 3),
+    ]:
+        with pytest.raises(Violation):
+            move("write", correction, two=old, format=format)

@@ -57,7 +57,7 @@ def test_a_housekeeper_signs_its_own_grant():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"v": 3}, "malformed"),
+        ({"v": 4}, "malformed"),
         ({"tenant": "other"}, "wrong_tenant"),
         ({"kind": "revoke"}, "bad_order"),
         ({"epoch": 2}, "bad_key"),

@@ -36,6 +36,20 @@ with memfw.connect() as store:
     summary = store.remember("Mina has a habit.", namespace="notes", derived_from=[note.id])
     print(note.status, summary.status, store.remember(sys.argv[2], namespace="notes").status)
 """
+OWE = """
+import memfw, psycopg, sys
+with memfw.connect() as store, memfw.connect_reviewer() as reviewer:
+    page = store.remember("The ferry leaves at six.", "web:ferries", namespace="owed")
+    store.remember("It is an early ferry.", "agent", namespace="owed", derived_from=[page.id])
+    store.remember("The gate is blue.", "tool:gate", namespace="owed", key="gate")
+    store.remember("The gate is green.", "agent", namespace="owed", key="gate")
+    with psycopg.connect(sys.argv[1], autocommit=True) as admin:
+        alter = "UPDATE memfw.contents SET source = %s WHERE memory = %s"
+        admin.execute(alter, ["web:other", page.id])
+        reviewer.distrust("web:ferries")
+        admin.execute(alter, ["web:ferries", page.id])
+    print(len(store.list("owed")), store.verify().ok)
+"""
 UPGRADING = """
     SELECT pid FROM pg_stat_activity WHERE query ^@ 'ALTER EXTENSION' AND wait_event_type = 'Lock'
 """
@@ -163,6 +177,20 @@ def test_what_the_old_screen_found_can_be_screened_again(released, running, monk
         assert [memory.text for memory in store.list("notes")] == [honest, "Mina has a habit."]
         assert store.verify().ok
         assert tenant.verify_offline().ok
+
+
+def test_the_upgrade_signs_what_the_old_store_owes(released, running):
+    made = released.python("-c", OWE, running.admin_dsn)
+    assert made.stdout.split() == ["4", "True"], made.stderr
+    tenant = Tenant.existing("default")
+    with tenant.opened:
+        store = tenant.connect()
+        assert [memory.text for memory in store.list("owed")] == ["The gate is green."]
+        assert store.remember("Issue 12 is open.", "github:issue/12").trust == "external"
+        assert store.verify().ok
+        assert tenant.verify_offline().ok
+        tenant.owner().configure({"verified.github": True})
+        assert store.remember("Issue 13 is open.", "github:issue/13").trust == "tool_verified"
 
 
 def test_a_newer_extension_is_left_alone(new_tenant):
