@@ -1,5 +1,10 @@
 """Every error the client raises."""
 
+import errno
+import os
+
+NO_SPACE = os.strerror(errno.ENOSPC)
+
 
 class Error(Exception):
     """The base of all memfw errors."""
@@ -23,6 +28,10 @@ class Denied(Error):
 
 class Unavailable(Error):
     """The server, a download or a model cannot be reached or started."""
+
+    def __str__(self) -> str:
+        """PostgreSQL, its log and Python all pass on the system's words, which name no disk."""
+        return super().__str__().replace(NO_SPACE, f"{NO_SPACE}: the disk is full", 1)
 
 
 class Tampered(Error):

@@ -34,7 +34,7 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import QUARANTINED, SCREENS
-from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.ledger.violation import Violation, advised, require
 from memfw_pl.search.query import focus
 
 # Named here, because the method `list` hides the builtin inside the class.
@@ -366,7 +366,7 @@ def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], b
         else:
             withheld.append(Withheld(memory.id, "derived_mismatch", None))
     for each in withheld:
-        logger.warning("memory %s is withheld (%s)", each.id, each.reason)
+        logger.warning(advised(f"memory {each.id} is withheld ({each.reason})", each.reason))
     return listed
 
 

@@ -40,6 +40,11 @@ BEGIN
     ON CONFLICT (tenant, prefix) DO UPDATE SET node = excluded.node;
 END $$;
 
+CREATE FUNCTION memfw_internal._damage(tenant text) RETURNS text
+STABLE LANGUAGE plpython3u
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp
+AS $$ return @call@("checkpoints.damage", tenant) $$;
+
 CREATE FUNCTION memfw_internal._publish(tenant text, note text, map bytea) RETURNS void
 VOLATILE LANGUAGE plpython3u
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp

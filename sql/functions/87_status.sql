@@ -81,6 +81,7 @@ BEGIN
         'embedder', policy #> '{embedder, model}',
         'outdated', (SELECT count(*) FROM memfw_internal._outdated(name, policy #>> '{embedder, model}', NULL)),
         'unindexed', (SELECT count(*) FROM memfw_internal._unindexed(name, memfw_internal._index_version(), NULL)),
+        'damage', memfw_internal._damage(name),
         'backlog', vitals -> 'backlog',
         'unsigned_seconds', vitals -> 'unsigned_seconds',
         'housekeeper', memfw_internal._housekeeper(name));

@@ -12,7 +12,7 @@ import memfw
 from memfw.embedded.home import Home
 from memfw.tenancy.discovery import create_tenant
 from tests.faults.tools import assert_verifies, rows
-from tests.support import wait_until
+from tests.support import texts, wait_until
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_tables_that_cannot_grow_lose_nothing(disk, tenant):
             break
     assert len(errors) == 10
     for error in errors:
-        assert re.match("(could not|cannot) .*No space left on device", error)
+        assert re.match("(could not|cannot) .*No space left on device: the disk is full", error)
 
     free(disk)
     assert store.remember("The last parcel arrived.").status == "stored"
@@ -84,6 +84,32 @@ def test_reads_go_on_while_a_request_cannot_settle(disk, tenant):
     fill(disk)
     assert store.get(first.id) == first
     assert waiting() == 20
+
+
+def test_every_read_works_with_a_checkpoint_that_cannot_be_kept(disk, tenant):
+    older = tenant.connect_alone().checkpoint()
+    (kept,) = (disk / "checkpoints").glob("acme-*")
+    with tenant.connect() as store:
+        first = store.remember("The first parcel arrived.")
+    kept.write_text(older)
+    fill(disk)
+    store = tenant.connect()
+    assert store.get(first.id) == first == store.list()[0]
+    assert texts(store.recall("parcel")) == [first.text]
+    for read in (["recall", "parcel"], ["status"], ["verify"], ["export", "-"], ["db", "dsn"]):
+        assert (result := tenant.cli(*read)).exit_code == 0, result.output
+    with pytest.raises(memfw.Unavailable, match="the disk is full"):
+        store.remember("The second parcel arrived.")
+    assert kept.read_text() == older
+
+
+def test_a_server_that_cannot_start_says_why(disk, tenant):
+    Home(disk).cluster.stop()
+    (disk / "server" / "log").write_text("")
+    fill(disk)
+    assert "the disk is full" in tenant.cli("list").stderr
+    free(disk)
+    assert tenant.cli("list").exit_code == 0
 
 
 def test_a_server_that_dies_of_a_full_wal_comes_back(disk, tenant):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memfw import Tampered
+from memfw_pl.ledger.checkpoint import Checkpoint
 from tests.support import one
 
 TABLES = ("entries", "checkpoints", "map_nodes", "memories", "contents", "vectors")
@@ -123,3 +124,28 @@ def test_a_client_that_has_seen_the_true_log_notices_another_root(tenant, store)
     )
     with pytest.raises(Tampered, match="does not extend"):
         store.recall("parcel")
+
+
+def flipped(checkpoint, place):
+    stamp = bytearray(checkpoint.stamps[0])
+    stamp[place] ^= 1
+    return checkpoint._replace(stamps=(bytes(stamp),)).note
+
+
+def test_a_kept_checkpoint_with_a_bad_signature_is_named_as_damaged(tenant, store, home):
+    store.remember("Tea is at four.")
+    note = store.checkpoint()
+    (file,) = (home / "checkpoints").glob(f"{tenant.name}-*")
+    sound = Checkpoint.parse(note, store._chain())
+    beyond = sound._replace(size=sound.size + 90).note, note.replace("/0\n", "/1\n", 1)
+    for damaged in (*beyond, sound._replace(size=1).note, flipped(sound, 0), flipped(sound, 40)):
+        file.write_text(damaged)
+        for call in (store.list, tenant.connect_alone().list, tenant.connect_alone().verify):
+            with pytest.raises(Tampered, match=f"{file} is damaged") as refusal:
+                call()
+            assert refusal.value.reason == "bad_checkpoint"
+        assert f"{file} is damaged" in tenant.cli("status").stdout
+        file.write_text(note)
+        assert store.verify(damaged).reason == "bad_checkpoint"
+        assert tenant.verify_offline(checkpoint=damaged).reason == "bad_checkpoint"
+    assert store.verify().ok

@@ -39,9 +39,20 @@ class Checkpoint:
 
     def verdicts(self, key: bytes) -> list[bool]:
         """Whether it holds, for each signature that claims this key."""
-        key_id = sha256(self.origin.encode() + b"\n\x01" + key).digest()[:4]
-        claimed = (each[4:] for each in self.signatures if each[:4] == key_id)
-        return [signed(key, self.text.encode(), signature.hex()) for signature in claimed]
+        return [self._holds(line, key) for line in self.signatures if self._claims(line, key)]
+
+    def is_damaged(self, tenant: Tenant) -> bool:
+        keys = [key.public for key in tenant.keys["housekeeper"].values()]
+        return all(
+            any(self._claims(line, key) != self._holds(line, key) for key in keys)
+            for line in self.signatures
+        )
+
+    def _claims(self, line: bytes, key: bytes) -> bool:
+        return line[:4] == sha256(self.origin.encode() + b"\n\x01" + key).digest()[:4]
+
+    def _holds(self, line: bytes, key: bytes) -> bool:
+        return signed(key, self.text.encode(), line[4:].hex())
 
 
 def as_signed(saved: str) -> str:
@@ -89,7 +100,9 @@ def check_checkpoint(
     if whose == KEPT and checkpoint.generation < tenant.generation:
         return
 
-    # 3. The log has come as far.
+    # 3. The log has come as far. A damaged checkpoint is no evidence that it has not.
+    if checkpoint.size > size or checkpoint.generation > tenant.generation:
+        require(not checkpoint.is_damaged(tenant), "bad_checkpoint", f"{name} is damaged")
     detail = f"{name} covers {checkpoint.size} entries, but the log has {size}"
     require(checkpoint.size <= size, "rollback", detail)
     detail = f"{name} follows a restore that the log lacks"

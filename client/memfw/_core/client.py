@@ -88,10 +88,10 @@ class Client:
         if not isinstance(checkpoint, str | None):
             raise InvalidInput(f"checkpoint must be a string, not {type(checkpoint).__name__}")
         self._sign_log()
-        kept = self._log_verifier.kept() if checkpoint is None else checkpoint
         if checkpoint is None:
             with suppress(Tampered):  # the report will say what is wrong
                 self._chain()  # a standby that lags would look rolled back, so wait for it
+        kept = self._log_verifier.kept() if checkpoint is None else checkpoint
         result = verifying.verify(self._database, self.tenant, self.root_key, kept)
         if result["ok"] and checkpoint is None:
             self.checkpoint()
@@ -213,7 +213,7 @@ class Client:
         return {request: failures[request] for request in requests if request in failures}
 
     def _sign_log(self) -> None:
-        # A log that does not verify stays unsigned, and whoever asked is about to find out why.
+        # Whoever asked is about to find out what does not verify, and a full disk stops no read.
         if self._housekeeper:
-            with suppress(Denied, Tampered):
+            with suppress(Denied, Tampered, Unavailable):
                 self._housekeeper.checkpoint()

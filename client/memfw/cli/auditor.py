@@ -11,6 +11,7 @@ from memfw.cli import options
 from memfw.cli.output import FOUND, emit, plain
 from memfw.connecting import open_any
 from memfw_pl.ledger.checkpoint import MAX_NOTE
+from memfw_pl.ledger.violation import MENDABLE
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -39,6 +40,8 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
             places = {"entry": problem.index, "memory": problem.memory}
             where = "".join(f" {name} {at}:" for name, at in places.items() if at is not None)
             click.echo(f" {where} {plain(problem.detail)} ({problem.reason})")
+        if any(problem.reason in MENDABLE for problem in report.problems):
+            click.echo("`memfw repair` mends what is derived, if the signed log is whole.")
     sys.exit(0 if report.ok else FOUND)
 
 

@@ -19,6 +19,7 @@ from memfw.models.pool import Task
 from memfw.screening.classifier import shipped
 from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.limits import MAX_BYTES
+from memfw_pl.ledger.violation import advised
 
 _ID_DIGITS = 32
 _OUTCOMES = {1: "outcome good", -1: "outcome bad"}
@@ -96,7 +97,7 @@ def recall(
             doubt = "untrusted: disagrees with the more" if other in hit.contradicted_by else ""
             click.echo(f"      {doubt or 'disagrees with the less'} trusted {other}")
     for withheld in result.withheld:
-        click.echo(f"withheld {withheld.id}: {withheld.reason}")
+        click.echo(advised(f"withheld {withheld.id}: {withheld.reason}", withheld.reason))
     if not result.hits:
         click.echo("No memories found.")
     if waiting:

@@ -9,6 +9,7 @@ from memfw.cli import options
 from memfw.cli.config import mention_stray_file
 from memfw.cli.output import emit, plain
 from memfw.connecting import ANYONE, REVIEWERS, TIMEOUT, open_client
+from memfw.errors import Tampered
 from memfw.reviewer import Case, Reviewer
 from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.encoding import Json
@@ -27,14 +28,18 @@ _HOUSEKEEPER = {
 def status(tenant: str | None, as_json: bool) -> None:
     """Show the store's totals, its quarantine and the housekeeper's backlog.
 
-    Exits 1 if the housekeeper is down.
+    Exits 1 if the housekeeper is down, or the log or its head map is damaged.
     """
     mention_stray_file()
     profile = Profile(tenant=tenant)
     # With no housekeeper of its own, so that looking at the backlog does not work it off.
     with open_client(profile, ANYONE, Reviewer, settles=False) as client:
         found = client.status()
-        riskiest = client.riskiest() if profile.files.keys() & REVIEWERS else []
+        try:
+            client.policy()  # only a client can hold the log against its kept checkpoint
+            riskiest = client.riskiest() if profile.files.keys() & REVIEWERS else []
+        except Tampered as error:
+            found["damage"], riskiest = str(error), []
     # A verdict can change a score after the screen that they were chosen by.
     riskiest = sorted((case for case in riskiest if case.score), key=lambda case: -case.score)
     if found["housekeeper"] == "down" and _needs_no_service(profile):
@@ -43,7 +48,7 @@ def status(tenant: str | None, as_json: bool) -> None:
         emit(found | {"highest_scores": [{"id": c.id, "score": c.score} for c in riskiest]})
     else:
         _show(found, riskiest)
-    if found["housekeeper"] == "down":
+    if found["damage"] or found["housekeeper"] == "down":
         sys.exit(1)
 
 
@@ -51,15 +56,17 @@ def _needs_no_service(profile: Profile) -> bool:
     return {"app", "housekeeper"} <= profile.files.keys() and profile.first("app").embedded
 
 
-def _protection(housekeeper: str) -> str:
-    if housekeeper == "down":
+def _protection(found: Json) -> str:
+    if found["damage"]:
+        return f"DAMAGED ({plain(found['damage'])})"
+    if found["housekeeper"] == "down":
         return "STALLED (the housekeeper is down)"
     whole = settings.load()["detection"]["enabled"]
     return "ACTIVE" if whole else "PARTIAL (scan runs patterns alone)"
 
 
 def _show(found: Json, riskiest: list[Case]) -> None:
-    click.echo(f"Protection Status: {_protection(found['housekeeper'])}")
+    click.echo(f"Protection Status: {_protection(found)}")
     click.echo("Tenant: {tenant}, sensitivity {sensitivity}".format(**found))
     click.echo("Memories: {memories:,}, of which {recallable:,} recallable".format(**found))
     click.echo("Entries: {entries:,}".format(**found))

@@ -30,10 +30,11 @@ from urllib.parse import quote
 from memfw._core.account.paths import locked, private_folder, write_private
 from memfw.embedded import sockets
 from memfw.embedded.fetch import server_prefix
-from memfw.errors import Unavailable
+from memfw.errors import NO_SPACE, Unavailable
 
 _PATIENCE = 120.0  # Seconds; crash recovery on a slow disk has to fit.
 _ORPHAN_GRACE = 2.0
+_LEAST_FREE = 1 << 20  # Bytes; with less, the server may not even log why it fails.
 
 _SETTINGS = {
     "listen_addresses": "",
@@ -134,9 +135,11 @@ class Cluster:
             self.extension_folder.chmod(0o755)
             scratch = self.extension_folder / ".scratch"
             for name, text in files.items():
-                write_private(scratch, text)
-                scratch.chmod(0o644)
-                scratch.replace(self.extension_folder / name)
+                file = self.extension_folder / name
+                if not file.exists() or file.read_bytes() != text.encode():  # the disk may be full
+                    write_private(scratch, text)
+                    scratch.chmod(0o644)
+                    scratch.replace(file)
 
     def _listener(self) -> sockets.Listener | None:
         address = self.address
@@ -294,6 +297,7 @@ class Cluster:
 
     def _failure(self, what: str) -> Unavailable:
         tail = self._log.read_text("utf-8", errors="replace").strip().splitlines()[-8:]
+        tail += [NO_SPACE] if shutil.disk_usage(self.folder).free < _LEAST_FREE else []
         return Unavailable("\n  ".join([f"the server in {self.folder} {what}", *tail]))
 
 

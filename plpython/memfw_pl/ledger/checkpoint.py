@@ -77,18 +77,30 @@ class Checkpoint(NamedTuple):
         named = self.origin.encode() + b"\n\x01" + bytes.fromhex(public)
         return hashlib.sha256(named).digest()[:_KEY_ID_SIZE]
 
-    def require_within(self, tenant: Tenant, size: int) -> None:
-        require(
-            self.size <= size and self.generation <= tenant.generation,
-            "rollback",
-            f"the log has {size} entries and does not reach a checkpoint of {self.size}; "
-            "if the database was restored on purpose, the owner records it with `memfw restore`",
+    def is_damaged(self, tenant: Tenant) -> bool:
+        """Whether each line has a known key's id without its signature, or the reverse.
+
+        A key that the log lacks shows nothing, since a rollback may have taken its grant.
+        """
+        keys = [key for key in tenant.keys if key.role == "housekeeper"]
+        return all(
+            any(stamp.startswith(self.key_id(k.public)) != self._is_by(k, stamp) for k in keys)
+            for stamp in self.stamps
         )
+
+    def require_within(self, tenant: Tenant, size: int) -> None:
+        if self.size > size or self.generation > tenant.generation:
+            require(not self.is_damaged(tenant), "bad_checkpoint", "the checkpoint is damaged")
+            raise Violation(
+                "rollback",
+                f"the log has {size} entries and does not reach a checkpoint of {self.size}; if "
+                "the database was restored on purpose, the owner records it with `memfw restore`",
+            )
 
     def require_signed(self, tenant: Tenant) -> list[Key]:
         """Returns its signers. Unknown keys are ignored, and each line by a known key must hold."""
         verdicts = [
-            (key, signed_by(key.public, self.message, stamp[_KEY_ID_SIZE:].hex()))
+            (key, self._is_by(key, stamp))
             for key in tenant.housekeepers_at(self.size - 1)
             for stamp in self.stamps
             if stamp[:_KEY_ID_SIZE] == self.key_id(key.public)
@@ -99,6 +111,9 @@ class Checkpoint(NamedTuple):
 
     def require_root(self, root: bytes) -> None:
         require(root == self.root, "fork", f"the first {self.size} entries are not the signed ones")
+
+    def _is_by(self, key: Key, stamp: bytes) -> bool:
+        return signed_by(key.public, self.message, stamp[_KEY_ID_SIZE:].hex())
 
 
 def _bytes(text: str) -> bytes:

@@ -5,7 +5,7 @@ A lookup hashes one node for each hex digit that it follows: four at 100,000 mem
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from memfw_pl.ledger.checkpoint import Checkpoint
@@ -79,6 +79,13 @@ class HeadMap:
             start = 1 + HASH_SIZE * int(next(digits), 16)
             path.append(self._node(path[-1][start : start + HASH_SIZE]))
         return path
+
+    def walk(self, start: bytes, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+        """Each node that is not empty, by its prefix, from this hash down."""
+        if start != EMPTY:
+            yield prefix, (node := self._node(start))
+            for digit, child in enumerate(_split(node, HASH_SIZE) if node[:1] == _BRANCH else ()):
+                yield from self.walk(child, f"{prefix}{digit:x}")
 
     def heads(self, memory: str) -> Marks:
         item = _items(self.path(memory)[-1]).get(memory.replace("-", ""))

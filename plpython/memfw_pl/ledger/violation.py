@@ -1,5 +1,10 @@
 """How a rule says no."""
 
+# What a read or a write can meet when only derived rows are damaged.
+MENDABLE = ("derived_mismatch", "state_mismatch", "bad_proof", "unmet", "log_gap")
+_UNPROVED = ("stale", "fork", "bad_checkpoint")  # which verifying reports only for a signed row
+ADVICE = "if the signed log is whole, `memfw repair` mends this"
+
 
 class Violation(Exception):
     """Something does not verify. `reason` is a code from docs/formats.md."""
@@ -8,6 +13,10 @@ class Violation(Exception):
         super().__init__(detail)
         self.reason = reason
         self.detail = detail
+
+
+def advised(detail: str, reason: str) -> str:
+    return f"{detail}; {ADVICE}" if reason in MENDABLE + _UNPROVED else detail
 
 
 def require(condition: object, reason: str, detail: str) -> None:

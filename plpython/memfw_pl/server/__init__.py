@@ -6,7 +6,7 @@ from typing import Any
 import plpy
 
 from memfw_pl.ledger.limits import Invalid
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.violation import Violation, advised
 
 
 def call(name: str, *arguments: object) -> Any:
@@ -19,7 +19,7 @@ def call(name: str, *arguments: object) -> Any:
     except Violation as violation:
         plpy.error(
             f"verification failed ({violation.reason})",
-            detail=violation.detail,
+            detail=advised(violation.detail, violation.reason),
             sqlstate="MF004",
             constraint_name=violation.reason,
         )

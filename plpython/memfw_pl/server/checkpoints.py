@@ -1,12 +1,12 @@
 """Postgres works out each head map itself, and keeps it only if the housekeeper signed the same."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from memfw_pl.ledger.checkpoint import Checkpoint
 from memfw_pl.ledger.freshness import Moved
 from memfw_pl.ledger.headmap import HeadMap, SignedMap, mark_of
 from memfw_pl.ledger.merkle import HASH_SIZE
-from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.ledger.violation import Violation, advised, require
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
@@ -59,11 +59,25 @@ def misfiled(name: str, format: int) -> str | None:
         log = Log(name)
         if log.latest is None:
             return "checkpoints.map" if format > 1 else None
-        root, nodes = HeadMap().after(_moved_between(name, 0, log.latest.size))
+        root, _ = HeadMap().after(_moved_between(name, 0, log.latest.size))
     except Violation:
         return "checkpoints.map"
     order = _ORDER_AT.value(name, log.latest.size)
     if (root.hex(), order) != SignedMap.parse(log.signed_map or "")[:2]:
         return "checkpoints.map"
-    stored = [(row["prefix"], row["node"]) for row in _NODES.stream(name)]
-    return None if (len(stored), dict(stored)) == (len(nodes), nodes) else "the table map_nodes"
+    return "the table map_nodes" if damage(name) else None
+
+
+def damage(name: str) -> str | None:
+    """Why the stored head map is not the signed one. It reads no memory's entries."""
+    try:
+        log = Log(name)
+        require(log.latest or log.tenant.format == 1, "bad_checkpoint", "the head map is gone")
+        if log.latest:
+            stored = Counter((row["prefix"], row["node"] or b"") for row in _NODES.stream(name))
+            (signed := log.latest.map).learn(node for _, node in stored)
+            whole = stored == Counter(signed.walk(signed.root))
+            require(whole, "bad_proof", "the head map's rows are out of place")
+    except Violation as violation:
+        return advised(violation.detail, violation.reason)
+    return None

@@ -46,7 +46,7 @@ def require_no_hold_due(log: Log, memory: str, content: Json) -> None:
     ):
         for due in _due(log, [memory, *parents]):
             if (due.memory, due.kind) == (memory, "contain"):
-                raise Violation("unmet", f"{due.lack}: run `memfw repair`")
+                raise Violation("unmet", due.lack)
 
 
 def _due(log: Log, memories: list[str]) -> Iterator[Due]:

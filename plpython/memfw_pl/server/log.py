@@ -102,9 +102,11 @@ class Log:
         return Latest(tenant, checkpoint.size, self._map, {})
 
     def look_up(self, memories: list[str]) -> None:
-        """Read the head map on the way to these memories."""
-        if memories and self.signed_map:
+        """Read the head map on the way to these memories. A gap is no fault of any of them."""
+        if memories and self.latest:
             self._map.learn(row["node"] for row in _MAP_PATHS.rows(self.name, memories))
+            for memory in filter(None, memories):
+                self._map.path(memory)
 
     def describe(self) -> Json:
         """What every read tells the client, which checks it against what it has kept."""

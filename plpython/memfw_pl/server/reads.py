@@ -17,7 +17,7 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, instant, parse_head
 from memfw_pl.ledger.labels import label_of
 from memfw_pl.ledger.provenance import status_of, successor_in
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.violation import Violation, advised
 from memfw_pl.server.consequences import require_no_hold_due
 from memfw_pl.server.heads import is_absent, stored
 from memfw_pl.server.log import Log
@@ -148,9 +148,13 @@ def _withhold(record: Json, content: Json) -> Json:
     return record | dict.fromkeys(records.SECRETS) | {"withheld": True, "origin": origin(content)}
 
 
+def warn(memory: str, fault: Violation) -> None:
+    plpy.warning(advised(f"memory {memory} is withheld: {fault.detail}", fault.reason))
+
+
 def _sound(found: list[Found]) -> Iterator[Found]:
     for memory in found:
         if memory.fault:
-            plpy.warning(f"memory {memory.record['id']} is withheld: {memory.fault.detail}")
+            warn(memory.record["id"], memory.fault)
         else:
             yield memory

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import plpy
-
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
@@ -22,7 +20,7 @@ from memfw_pl.search.language import ENGLISH
 from memfw_pl.search.query import Question
 from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
-from memfw_pl.server.reads import Found, find
+from memfw_pl.server.reads import Found, find, warn
 from memfw_pl.server.spi import Query
 
 _ENGLISH_ONLY = "Xenova/all-MiniLM-"  # the default embedder
@@ -57,7 +55,7 @@ def rows(name: str, *question: Any) -> Iterator[Json]:
     found = Search(Log(name), *question).run()
     for memory, _ in found:
         if memory.fault:
-            plpy.warning(f"memory {memory.record['id']} is withheld: {memory.fault.detail}")
+            warn(memory.record["id"], memory.fault)
     return iter(
         [
             memory.row | _placed(candidate) | {"untrusted": candidate.is_untrusted}

@@ -25,7 +25,7 @@ from memfw._core.postgres.version import require_version
 from memfw.errors import Denied, Error, InvalidInput, NotFound, Outdated, Tampered, Unavailable
 from memfw_pl import VERSION
 from memfw_pl.ledger.limits import Invalid
-from memfw_pl.ledger.violation import Violation
+from memfw_pl.ledger.violation import Violation, advised
 
 Connection = psycopg.Connection[DictRow]
 
@@ -58,7 +58,7 @@ def translated() -> Iterator[None]:
     except Invalid as invalid:
         raise InvalidInput(str(invalid)) from None
     except Violation as violation:
-        raise Tampered(violation.detail, violation.reason) from None
+        raise Tampered(advised(violation.detail, violation.reason), violation.reason) from None
     except UnicodeEncodeError:
         raise InvalidInput("an argument is not valid Unicode") from None
     except psycopg.Error as error:

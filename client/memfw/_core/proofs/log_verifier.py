@@ -1,11 +1,10 @@
 """Checks each answer's log against the pinned root key and the checkpoint kept outside Postgres."""
 
-import errno
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,6 @@ from memfw_pl.ledger.violation import Violation, require
 logger = logging.getLogger("memfw")
 
 _STANDBY_PATIENCE = 10.0
-_UNWRITABLE = {errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOENT, errno.ENOTDIR, errno.EEXIST}
 
 # The checkpoints whose files cannot be written, for every client in this process.
 _in_memory: dict[Path, Checkpoint] = {}
@@ -55,6 +53,8 @@ class LogVerifier:
         """The newest checkpoint that any process of this account has seen."""
         stored, held = self._stored(), _in_memory.get(self._file)
         if held and (stored is None or held.age > Checkpoint.parse(stored, self.pinned).age):
+            if self._needs_file:
+                self.keep(held)
             return held.note
         return stored
 
@@ -64,15 +64,19 @@ class LogVerifier:
                 note = self._file.read_text("utf-8", "replace")
             except (FileNotFoundError, NotADirectoryError):
                 return None
-        try:
-            Checkpoint.parse(note, self.pinned)
-        except Violation as violation:
-            raise Tampered(
-                f"{self._file} is {'damaged' if note.strip() else 'empty'}: put back a copy of "
-                "that checkpoint, or delete the file to trust the log as it now stands",
-                violation.reason,
-            ) from None
+        self._require_intact(note)
         return note
+
+    def _require_intact(self, kept: str) -> None:
+        """By the keys that are known so far."""
+        with suppress(Violation):
+            if not Checkpoint.parse(kept, self.pinned).is_damaged(self._tenant):
+                return
+        raise Tampered(
+            f"{self._file} is {'damaged' if kept.strip() else 'empty'}: put back a copy of "
+            "that checkpoint, or delete the file to trust the log as it now stands",
+            "bad_checkpoint",
+        )
 
     def keep(self, checkpoint: Checkpoint) -> None:
         with self._explained("keep"):
@@ -82,7 +86,7 @@ class LogVerifier:
                     if kept is None or checkpoint.age > Checkpoint.parse(kept, self.pinned).age:
                         write_private(self._file, checkpoint.note)
             except OSError as error:
-                if self._needs_file or error.errno not in _UNWRITABLE:
+                if self._needs_file:
                     raise
                 self._keep_in_memory(checkpoint, error)
 
@@ -102,6 +106,15 @@ class LogVerifier:
     def ask(self, database: Database, query: str, *arguments: object) -> tuple[Any, Latest]:
         """Run a query whose JSON answer has a `log`. Returns it, with the true heads."""
         kept = self.kept()  # first, or a newer one could make a sound answer look rolled back
+        try:
+            return self._ask(database, kept, query, *arguments)
+        except Tampered:  # the server cannot see a rollback, which would be the cause
+            self._ask(database, kept, queries.DESCRIBE_LOG, self.pinned.name)
+            raise
+
+    def _ask(
+        self, database: Database, kept: str | None, query: str, *arguments: object
+    ) -> tuple[Any, Latest]:
         deadline = time.monotonic() + _STANDBY_PATIENCE
         with database.connection() as connection:
             while self._lags((answer := value(connection, query, *arguments))["log"], kept):
@@ -123,6 +136,8 @@ class LogVerifier:
         A caller that `replays` each new entry needs no proof for a root that follows a proved one.
         """
         tenant = self.tenant(connection, log)
+        if kept is not None:
+            self._require_intact(kept)
         published = Checkpoint.parse(log["checkpoint"], tenant)
         earlier = Checkpoint.parse(kept, tenant) if kept is not None else published
         checkpoints = [c for c in {published, earlier} if c.generation >= tenant.generation]
