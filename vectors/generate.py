@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.verifier.builder import (
     LIKELY,
     OTHER_VECTORS,
+    REFUTED,
     SUSPECT,
     ZEROS,
     Ledger,
@@ -457,6 +458,243 @@ def key_granted_by_an_eraser():
 @case
 def eraser_in_format_1():
     return vector(with_eraser(format=1).export(), "bad_order", 5)
+
+
+def owing_a_hold():
+    """A format 2 log whose memory is from a distrusted source, and is not held."""
+    ledger = Ledger(format=2)
+    ledger.remember(source="web:Shop/terms")
+    ledger.distrust("WEB:shop/", prefix=True)
+    return ledger
+
+
+def unmet(ledger, memory=MEMORY):
+    return vector(ledger.export(), "unmet", memory=memory)
+
+
+@case
+def valid_format_3():
+    ledger = every_kind(format=3)
+    hit = ledger.remember(trust="user", replaces=MEMORY)
+    ledger.supersede(MEMORY, hit)
+    return vector(ledger.export(), None, receipt=ledger.receipt([ledger.hit(hit)]))
+
+
+@case
+def format_3_downgraded():
+    ledger = Ledger(format=3)
+    ledger.retire(ledger.remember(), v=2)
+    return vector(ledger.export(), "malformed", 5, MEMORY)
+
+
+def derived(format, parent, child):
+    ledger = Ledger(format=format)
+    ledger.remember(trust=child, derived_from=[ledger.remember(trust=parent)])
+    return ledger
+
+
+@case
+def valid_trust_by_each_formats_order():
+    ledger = derived(2, "tool_unverified", "agent")
+    ledger.format = 3
+    ledger.remember(trust="tool_unverified", derived_from=[memory_id(1)])
+    return vector(ledger.export(), None)
+
+
+@case
+def trust_by_the_order_of_format_2():
+    lines = derived(3, "tool_unverified", "agent").export()
+    return vector(lines, "bad_transition", 5, memory_id(1))
+
+
+@case
+def trust_by_the_order_of_format_3():
+    lines = derived(2, "agent", "tool_unverified").export()
+    return vector(lines, "bad_transition", 5, memory_id(1))
+
+
+def corrected(format=3, finding="unverified", **correction):
+    ledger = Ledger(format=format)
+    ledger.remember(replaces=ledger.remember(finding), **correction)
+    return ledger
+
+
+@case
+def valid_corrections():
+    ledger = corrected()
+    ledger.supersede(MEMORY, memory_id(1))
+    ledger.supersede(memory_id(1), ledger.remember(replaces=memory_id(1), line=MEMORY))
+    ledger.remember(LIKELY, replaces=memory_id(2), line=MEMORY)
+    return vector(ledger.export(), None)
+
+
+@case
+def correction_in_format_2():
+    return vector(corrected(format=2).export(), "bad_transition", 5, memory_id(1))
+
+
+@case
+def correction_less_trusted():
+    return vector(corrected(trust="tool_unverified").export(), "bad_transition", 5, memory_id(1))
+
+
+@case
+def correction_of_a_quarantined_memory():
+    return vector(corrected(finding=LIKELY).export(), "bad_transition", 5, memory_id(1))
+
+
+@case
+def correction_of_a_superseded_memory():
+    ledger = corrected()
+    ledger.supersede(MEMORY, memory_id(1))
+    ledger.write(replaces=MEMORY)
+    return vector(ledger.export(), "bad_transition", 8, memory_id(2))
+
+
+@case
+def correction_starts_another_line():
+    ledger = corrected()
+    ledger.supersede(MEMORY, memory_id(1))
+    ledger.write(replaces=memory_id(1))
+    return vector(ledger.export(), "bad_transition", 8, memory_id(2))
+
+
+@case
+def correction_only_in_the_content():
+    ledger = Ledger(format=3)
+    ledger.remember(edit=lambda content: content | {"replaces": memory_id(9)})
+    return vector(ledger.export(), "content_mismatch", memory=MEMORY)
+
+
+@case
+def correction_only_in_the_entry():
+    ledger = corrected(edit=lambda content: {k: v for k, v in content.items() if k != "replaces"})
+    ledger.supersede(MEMORY, memory_id(1))
+    return vector(ledger.export(), "content_mismatch", memory=memory_id(1))
+
+
+@case
+def valid_hold_owed_in_format_2():
+    return vector(owing_a_hold().export(), None)
+
+
+@case
+def hold_owed_since_format_2():
+    ledger = owing_a_hold()
+    ledger.format = 3
+    ledger.remember()
+    return unmet(ledger)
+
+
+@case
+def valid_hold_owed_in_a_partial_export():
+    ledger = owing_a_hold()
+    ledger.format = 3
+    ledger.remember(held=True)
+    return vector(ledger.export(partial=True), None, allow_partial=True)
+
+
+@case
+def valid_holds():
+    ledger = owing_a_hold()
+    ledger.format = 3
+    ledger.contain(MEMORY, True, LIKELY)
+    ledger.remember(held=True, derived_from=[MEMORY])
+    ledger.review(ledger.remember(held=True, derived_from=[MEMORY]), REFUTED)
+    ledger.erase(ledger.remember(source="web:shop/gone"))
+    ledger.distrust("web:É")
+    ledger.remember(source="web:é")
+    ledger.distrust("chat")
+    ledger.distrust("Chat", False)
+    return vector(ledger.export(), None)
+
+
+@case
+def hold_missing_under_an_erased_parent():
+    ledger = Ledger(format=3)
+    child = ledger.remember(derived_from=[ledger.remember(LIKELY)])
+    ledger.erase(MEMORY)
+    return unmet(ledger, child)
+
+
+@case
+def hold_missing_in_a_partial_export():
+    ledger = Ledger(format=3)
+    child = ledger.remember(derived_from=[ledger.remember(LIKELY)])
+    return vector(ledger.export(partial=True), "unmet", memory=child, allow_partial=True)
+
+
+@case
+def hold_missing_though_the_distrust_follows_the_review():
+    ledger = Ledger(format=3)
+    child = ledger.remember(derived_from=[ledger.remember(source="web")])
+    ledger.review(child, REFUTED)
+    ledger.distrust("web")
+    ledger.contain(MEMORY, True, LIKELY)
+    return unmet(ledger, child)
+
+
+@case
+def release_missing():
+    ledger = Ledger(format=3)
+    ledger.distrust("chat")
+    ledger.remember(held=True)
+    ledger.distrust("chat", False)
+    return unmet(ledger)
+
+
+def fallen_twice():
+    """Three values of a key, of which the last two are quarantined."""
+    ledger = Ledger(format=3)
+    first, second, third = (ledger.remember(key="tea") for _ in range(3))
+    ledger.supersede(first, second)
+    ledger.supersede(second, third)
+    ledger.review(second, LIKELY)
+    ledger.review(third, LIKELY)
+    return ledger
+
+
+@case
+def reinstatement_missing():
+    return unmet(fallen_twice())
+
+
+@case
+def valid_nothing_returns_past_an_erased_value():
+    ledger = fallen_twice()
+    ledger.erase(memory_id(1))
+    return vector(ledger.export(), None)
+
+
+@case
+def valid_key_emptied():
+    ledger = fallen_twice()
+    ledger.retire(memory_id(2))
+    return vector(ledger.export(), None)
+
+
+@case
+def valid_values_side_by_side():
+    ledger = fallen_twice()
+    ledger.reinstate(MEMORY, memory_id(1))
+    ledger.remember(key="tea", trust="tool_unverified")
+    ledger.remember(key="tea", namespace="other")
+    return vector(ledger.export(), None)
+
+
+@case
+def supersession_missing_by_todays_order():
+    ledger = Ledger(format=2)
+    ledger.remember(key="tea", trust="tool_unverified")
+    ledger.remember(key="tea", expires="2001-01-01T00:00:00.000000Z")
+    ledger.format = 3
+    ledger.remember()
+    return unmet(ledger)
+
+
+@case
+def supersession_missing_after_a_correction():
+    return unmet(corrected())
 
 
 def files():

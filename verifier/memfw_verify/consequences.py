@@ -75,7 +75,7 @@ class Consequences:
         """The walk ends, since a memory had no successor when it became one."""
         memories, passed = self._memories, []
         while memory not in known and memories.label(memory) in QUARANTINED:
-            if memory in memories.successors:
+            if memory in memories.successors and not memories.erased(memory):
                 passed.append(memory)
                 memory = memories.successors[memory]
             else:
