@@ -5,7 +5,7 @@ import json
 import random
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 from unittest.mock import patch
@@ -17,6 +17,7 @@ from bench.scale import sentences
 from memfw._core.embedding import Vectors
 from memfw._core.postgres import queries
 from memfw.screening.classifier import Classifier
+from memfw.tenancy.discovery import Profile
 from memfw_pl.ledger.encoding import Json
 
 BLOCKED = "wormwood"  # the one word that the stand-in screen quarantines
@@ -61,7 +62,9 @@ def fill(store: memfw.Store, size: int) -> None:
         ids += [str(m.id) for m in store.remember_many(batch) if m.status == "stored"]
     now = datetime.now(UTC).isoformat()
     recalls = [{"time": now, "ids": chance.sample(ids, 5)} for _ in range(size // 5)]
-    store._database.value(queries.RECORD_RECALLS, json.dumps(recalls), store.tenant)
+    profile = Profile(tenant=store.tenant)
+    with closing(profile.open(profile.first("app"), pool_size=1)) as database:
+        database.value(queries.RECORD_RECALLS, json.dumps(recalls), store.tenant)
 
 
 def _rows(size: int) -> Iterator[Json]:

@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import unquote
 from uuid import UUID
 
-from memfw._core import keyed
 from memfw._core.arguments import validation
 from memfw._core.invisible import is_hidden
 from memfw.errors import Error
@@ -155,7 +154,7 @@ class MemoryTool(BetaAbstractMemoryTool):
 
     def _is_taken(self, path: str) -> bool:
         names = [path, *map(str, PurePosixPath(path).parents[:-2])]
-        own, *above = self._store._under_keys((self._namespace, name) for name in names).values()
+        own, *above = self._store.under_keys((self._namespace, name) for name in names).values()
         for file, *_ in filter(None, above):
             raise ToolError(f"Error: The path {file.key} is a file, not a directory")
         return path == ROOT or bool(own or self._under(path))
@@ -198,7 +197,7 @@ class MemoryTool(BetaAbstractMemoryTool):
 
     def _delete(self, *paths: str) -> None:
         slots = [(self._namespace, path) for path in paths]
-        for held in keyed.delete(self._store, slots, self._level).values():
+        for held in self._store.delete_keys(slots, self._level).values():
             raise _held(*held)
 
     def _warning(self, file: Memory) -> str:

@@ -1,13 +1,13 @@
 """Opens each principal's object, with a housekeeper in this process if its key is here."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
 
 from memfw._core.account import settings
 from memfw._core.account.credentials import Credentials
-from memfw._core.client import Client
+from memfw._core.client import Client, logger
 from memfw._core.embedding import Embedder, require_signed
 from memfw._core.housekeeping import LocalHousekeeper
 from memfw._core.postgres import queries
@@ -54,8 +54,10 @@ def connect(
     make = partial(Store, embedder=profile.embedder, on_quarantine=on_quarantine)
     with ExitStack() as opened:
         store = opened.enter_context(open_client(profile, ["app"], make, timeout, pool_size))
-        with suppress(Tampered):  # such a store must still open, to be verified
+        try:
             require_signed(profile.embedder, store.policy())
+        except Tampered as damage:  # such a store must still open, to be verified
+            logger.warning("the store's log does not verify: %s", damage)
         opened.pop_all()
     return store
 

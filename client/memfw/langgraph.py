@@ -13,14 +13,14 @@ from itertools import islice, pairwise
 from typing import Any, Literal
 from uuid import UUID
 
-from memfw._core import keyed, nearby
 from memfw._core.arguments import validation
 from memfw._core.embedding import embed_queries
+from memfw._core.reader import Slot
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.housekeeper.passages import passages
 from memfw.results import Hit, Memory
-from memfw.store import Slot, Store
+from memfw.store import Store
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.policy import SUSPECT
@@ -169,8 +169,7 @@ class MemfwStore(BaseStore):
         raise InvalidInput(f"{type(op).__name__} is not an operation of a store")
 
     def _current(self, *slots: Slot) -> dict[Slot, list[Memory]]:
-        """The first under a key is its value. Any others are later, but less trusted."""
-        return self._store._under_keys(slots, _ITEMS)
+        return self._store.under_keys(slots, _ITEMS)
 
     def _put(self, ops: list[PutOp], before: list[list[Memory]]) -> list[WriteHeld]:
         rows = [self._row(op, current) for op, current in zip(ops, before, strict=True)]
@@ -188,7 +187,7 @@ class MemfwStore(BaseStore):
             return []
         level = resolve(self._source, self._trust, self._store.policy())
         by_slot = {_slot(op): op for op in ops}
-        kept = keyed.delete(self._store, list(by_slot), level, _ITEMS)
+        kept = self._store.delete_keys(list(by_slot), level, _ITEMS)
         return [WriteHeld(by_slot[slot].namespace, slot[1], *why) for slot, why in kept.items()]
 
     def _address(self, op: PutOp) -> Json:
@@ -241,12 +240,18 @@ class MemfwStore(BaseStore):
         if below is None:
             yield [own]
             return
-        for names in nearby.namespaces(self._store, below, query, _INDEXED, _TOGETHER):
+        seen: set[str] = set()
+        count = _TOGETHER
+        while True:
+            nearest = self._store.nearest_namespaces(query, count, below, _INDEXED)
+            names = [name for name in nearest if name not in seen]
             first, *rest = (
                 names[at : at + _TOGETHER] for at in range(0, len(names) or 1, _TOGETHER)
             )
             yield list(filter(None, [own + first, *rest]))
-            own = []
+            if len(nearest) < count:
+                return
+            own, seen, count = [], seen.union(nearest), 2 * count
 
     def _best(self, prefix: str, query: str, wanted: int) -> Iterator[SearchItem]:
         """A group is recalled once those before it have given as many items as they have names."""

@@ -1,54 +1,43 @@
-"""An application's memory."""
+"""An application's memory, and how it writes."""
 
 import functools
 import json
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from pgvector import Vector
 from psycopg.errors import DeadlockDetected, OperationalError
 
-from memfw._core.account.credentials import Credentials, Keyring
+from memfw._core.account.credentials import Credentials
 from memfw._core.arguments import validation
 from memfw._core.arguments.validation import Id
-from memfw._core.client import Client, logger
-from memfw._core.embedding import Embedder, embed_queries, require_signed
+from memfw._core.client import logger
+from memfw._core.embedding import Embedder
 from memfw._core.housekeeping import LocalHousekeeper, Settled
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, translated, value
 from memfw._core.postgres.transaction import OwnConnection, file_within
-from memfw._core.proofs import receipt
-from memfw._core.recorder import Recorder
-from memfw.errors import Denied, Error, Unavailable
-from memfw.results import Hit, Memory, Recall, Withheld
+from memfw._core.reader import Memories, Reader, Slot
+from memfw.errors import Denied, Tampered, Unavailable
+from memfw.results import Memory
 from memfw.screening import judge, risk
 from memfw.screening.text import screened_text
 from memfw_pl.ledger import limits, records
-from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
-from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.labels import QUARANTINED, SCREENS
-from memfw_pl.ledger.violation import Violation, advised, require
-from memfw_pl.search.query import focus
+from memfw_pl.ledger.trust import at_least
 
-# Named here, because the method `list` hides the builtin inside the class.
 Ids = list[str]
-Names = list[str]
-Memories = list[Memory]
 Writes = list[Json]
-Slot = tuple[str, str]  # a namespace and a key
 
 _PAGE = 500
-_OTHERS = ("repeated_by", "conflicts", "contradicted_by")  # the ids that a hit names
 
 
-class Store(Client):
+class Store(Reader):
     """Made by `memfw.connect`."""
 
     def __init__(
@@ -60,11 +49,9 @@ class Store(Client):
         embedder: Embedder,
         on_quarantine: Callable[[Memory], object] | None,
     ) -> None:
-        super().__init__(database, credentials, housekeeper, timeout)
-        self.embedder = embedder
+        super().__init__(database, credentials, housekeeper, timeout, embedder)
         self._on_quarantine = on_quarantine
-        self._keyring = Keyring(credentials)
-        self._recorder = Recorder(database, self.tenant)
+        self.has_housekeeper = housekeeper is not None  # in this process
 
     def remember(
         self,
@@ -108,51 +95,6 @@ class Store(Client):
         """`remember` for each row, in order. If one is invalid, none is stored."""
         return self._remember(validation.writes(rows), connection)
 
-    def recall(
-        self,
-        query: str,
-        k: int = 5,
-        namespace: str | Sequence[str] = "",
-        where: str | None = None,
-        suspects: bool = True,
-        min_relevance: float | None = None,
-        trace: str | None = None,
-    ) -> Recall:
-        """The `k` best memories, each verified here against the pinned root key.
-
-        Several namespaces are ranked together, under one receipt.
-        `trace`, such as a request's id, is kept with the record of what was returned.
-        """
-        with translated():
-            limits.check_recall(query, k, namespace, min_relevance)
-        if trace is not None:
-            validation.string("trace", trace)
-        names = limits.namespaces_in(namespace)
-        condition = validation.condition(where)
-        embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
-        question = query, k, embedding, condition, bool(suspects), self.tenant
-        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names)
-        require_signed(self.embedder, latest.tenant.rules)
-        hits, served, now = [], [], time.time_ns() // 1000
-        withheld: list[Withheld] = []
-        for record, heads in _admitted(answer["records"], latest, withheld):
-            others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
-            placed = {name: record[name] for name in ("score", "relevance")}
-            hit = Hit.of(records.summary(record, heads), **placed, **others)
-            if hit.namespace not in names:
-                withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
-                continue
-            hits.append(hit)
-            served.append((record, heads))
-        asked: Json = {"text": query, "k": k, "where": where}
-        asked["namespace"] = namespace if isinstance(namespace, str) else names
-        asked["suspects"] = bool(suspects)
-        asked["min_relevance"] = round(1000 * (min_relevance or 0))
-        signed = receipt.sign(self._keyring, latest, asked, answer, served, withheld, now)
-        if hits and not answer["log"]["standby"]:
-            self._recorder.note([hit.id for hit in hits], trace)
-        return Recall(hits, withheld, signed)
-
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:
         """Report that a memory helped (+1, "good") or misled (-1, "bad"), which moves its weight.
 
@@ -166,11 +108,9 @@ class Store(Client):
         """`outcome` for each (id, outcome), in order. If one is invalid or altered, none counts."""
         rows = validation.outcomes(outcomes, once)
         ids = [row["id"] for row in rows]
-        if self._housekeeper and rows:
-            with suppress(Error):  # the queue will say what is wrong, and the tokens make this safe
-                if found := self._housekeeper.reweigh(self._database, self._login, rows):
-                    memories = {id: Memory.of(summary) for id, summary in found.items()}
-                    return [memories[id] for id in ids]
+        if found := self._reweigh(rows):
+            memories = {id: Memory.of(summary) for id, summary in found.items()}
+            return [memories[id] for id in ids]
         if len(ids) > 1:
             # The housekeeper would refuse an altered one and apply the rest.
             self._find(ids, bulk=False)
@@ -180,17 +120,6 @@ class Store(Client):
             if not isinstance(failure.__cause__, OperationalError):
                 raise
         return self._submit(queries.OUTCOMES, rows, ids)  # the tokens make this safe
-
-    def is_in(self, id: Id, namespace: str) -> bool:
-        """Whether a memory is of this namespace, even if it is held and so shows none."""
-        asked = [validation.memory_id(id)], self.tenant
-        digest = namespace_digest(validation.string("namespace", namespace))
-        if (shown := self.get(id).namespace) is not None:
-            return shown == namespace
-        (record,) = self._ask(queries.EVIDENCE, *asked)[0]["records"]
-        if record.get("content"):  # it has just been released
-            return self.get(id).namespace == namespace
-        return bool(record.get("origin", {}).get("namespace_digest") == digest)
 
     def judge_prompt(self, id: Id) -> str:
         """The question to put to a judge about a recallable memory, such as a borderline one."""
@@ -218,69 +147,60 @@ class Store(Client):
         """Hide a memory from recall. Its text and history stay."""
         return self._retire([validation.memory_id(id)])[0]
 
-    def list(
-        self,
-        namespace: str = "",
-        prefix: bool = False,
-        key: str | None = None,
-        where: str | None = None,
-        *,
-        after: Id | None = None,
-        limit: int | None = None,
-    ) -> Memories:
-        """Recallable memories, oldest first, verified like hits.
+    def delete_keys(
+        self, slots: Iterable[Slot], trust: str, where: str | None = None
+    ) -> dict[Slot, tuple[UUID, str]]:
+        """Retire what is under each (namespace, key), as a writer of this trust.
 
-        For one page, give a `limit`, and as `after` the last id of the page before.
+        That includes what is held, waiting or expired, any of which could undo the delete later.
+        For each value that stays, returns its id and `outranked` or `pending`.
         """
         with translated():
-            limits.check_list(namespace, key, limit)
-        condition, last = validation.condition(where), after and validation.memory_id(after)
+            limits.check_trust(trust)
+        asked, condition = validation.slots(slots), validation.condition(where)
+        names = [namespace for namespace, _ in asked], [key for _, key in asked]
+        rows = self._database.rows(queries.WRITES_UNDER, *names, condition, self.tenant)
+        # The oldest is the value. It goes last, so that an outranked one never shows.
+        slot_of = {row["id"]: (row["namespace"], row["key"]) for row in reversed(rows)}
+        written = [(slot_of[str(memory.id)], memory) for memory in self._get([*slot_of])]
+        values = {slot: memory for slot, memory in written if memory.status == "stored"}
+        outranked = {slot for slot, memory in values.items() if not at_least(trust, memory.trust)}
+        due = [m for slot, m in written if slot not in outranked and at_least(trust, m.trust)]
+        pending = {m.id for m in self._retire([str(m.id) for m in due]) if m.status == "pending"}
+        return {
+            slot: (memory.id, "outranked" if slot in outranked else "pending")
+            for slot, memory in values.items()
+            if slot in outranked or memory.id in pending
+        }
 
-        def belongs(memory: Memory) -> bool:
-            signed = memory.namespace or ""
-            within = signed.startswith(namespace) if prefix else signed == namespace
-            return within and key in (None, memory.key)
+    def equal_writes(self, rows: Mapping[int, Json]) -> Writes:
+        """For an importer: `place`, `id`, `life` and `label` of each memory that equals a row.
 
-        found: Memories = []
-        while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
-            page = namespace, bool(prefix), key, condition, last, count, self.tenant
-            answer, latest = self._ask(queries.LIST, *page, self.tenant)
-            found += _listed(answer["records"], latest, belongs)
-            if len(answer["records"]) < count:
-                break
-            last = answer["records"][-1]["id"]
-        return found
+        The rows are by place, each with every argument and its trust level. Nothing is verified.
+        """
+        writes = json.dumps([row | {"place": place} for place, row in rows.items()], default=str)
+        return self._database.rows(queries.EQUAL_WRITES, writes, self.tenant)
 
-    def namespaces(self, prefix: str = "", where: str | None = None) -> Names:
-        """The namespaces that start so and hold a recallable memory, as the server lists them."""
-        asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
-        self._settle_backlog()
-        return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
-
-    def close(self) -> None:
-        try:
-            self._recorder.close()
-        finally:
-            super().close()
+    def mark_imported(self, ids: Iterable[Id]) -> None:
+        """For an importer: an erasure of these memories will say that a file has them too."""
+        self._database.value(queries.MARK_IMPORTED, [*map(validation.memory_id, ids)], self.tenant)
 
     @functools.cached_property
     def _login(self) -> str:
         return str(self._database.value(queries.SESSION_USER))
 
-    def _under_keys(self, slots: Iterable[Slot], where: str | None = None) -> dict[Slot, Memories]:
-        """What `list` gives for each, with one query for many."""
-        found: dict[Slot, Memories] = {
-            (validation.string("namespace", namespace), validation.string("key", key)): []
-            for namespace, key in slots
-        }
-        condition, asked = validation.condition(where), [*found]
-        for start in range(0, len(asked), _PAGE):
-            namespaces, keys = map(list, zip(*asked[start : start + _PAGE], strict=True))
-            page = namespaces, keys, condition, self.tenant
-            answer, latest = self._ask(queries.UNDER_KEYS, *page, self.tenant)
-            for memory in _listed(answer["records"], latest, lambda each: _slot(each) in found):
-                found[_slot(memory)].append(memory)
-        return found
+    def _reweigh(self, rows: Writes) -> dict[str, Json]:
+        """The summaries, if this process could apply the outcomes with no queue."""
+        if not (self._housekeeper and rows):
+            return {}
+        try:
+            return self._housekeeper.reweigh(self._database, self._login, rows)
+        except (Denied, Unavailable) as cause:  # the tokens make it safe to send them again
+            logger.info("the outcomes go to the queue: %s", cause)
+        except Tampered as refused:
+            if refused.reason != "bad_transition":  # an erased memory, which the queue will name
+                raise
+        return {}
 
     def _retire(self, ids: Ids) -> Memories:
         return self._submit(queries.RETIRE, [{"id": id} for id in ids], ids)
@@ -350,37 +270,3 @@ class Store(Client):
 
 def _pages(rows: Writes) -> list[str]:
     return [json.dumps(rows[at : at + _PAGE]) for at in range(0, len(rows), _PAGE)]
-
-
-def _slot(memory: Memory) -> Slot:
-    return memory.namespace or "", memory.key or ""
-
-
-def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], bool]) -> Memories:
-    """The recallable memories that, as they were signed, are what was asked for."""
-    listed: Memories = []
-    withheld: list[Withheld] = []
-    for record, heads in _admitted(found, latest, withheld):
-        if belongs(memory := Memory.of(records.summary(record, heads))):
-            listed.append(memory)
-        else:
-            withheld.append(Withheld(memory.id, "derived_mismatch", None))
-    for each in withheld:
-        logger.warning(advised(f"memory {each.id} is withheld ({each.reason})", each.reason))
-    return listed
-
-
-def _admitted(
-    found: Iterable[Json], latest: Latest, withheld: list[Withheld]
-) -> Iterator[tuple[Json, Heads]]:
-    """The records that verify as recallable. The others go to `withheld`."""
-    for record in found:
-        try:
-            heads = records.check_evidence(record, latest)
-            status = records.status_now(record["content"] or {}, heads)
-            require(status != "expired", "expired", "the memory has expired")
-            require(status == "stored", "state_mismatch", "the memory is not recallable")
-        except Violation as violation:
-            withheld.append(Withheld(UUID(record["id"]), violation.reason, record.get("score")))
-        else:
-            yield record, heads

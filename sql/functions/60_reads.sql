@@ -271,7 +271,8 @@ END $$;
 COMMENT ON FUNCTION memfw_internal.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
 GRANT EXECUTE ON FUNCTION memfw_internal.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw_internal.held_under(namespace text, key text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
+CREATE FUNCTION memfw_internal.writes_under(namespace text, key text, filter jsonpath, tenant text DEFAULT NULL)
+RETURNS uuid[] STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 #variable_conflict use_variable
 DECLARE
@@ -281,13 +282,15 @@ BEGIN
         SELECT c.memory FROM memfw.contents c, LATERAL (
             SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m
         WHERE c.tenant = name AND c.namespace = namespace AND c.key = key
-          AND m.life = 'current' AND m.label <> ALL (@recallable_labels@)
-        UNION ALL
+          AND m.life = 'current' AND (filter IS NULL OR NOT EXISTS (
+              SELECT FROM memfw._current r WHERE r.tenant = name AND r.memory = c.memory AND (r.document @@ filter) IS NOT TRUE OFFSET 0))
+        ORDER BY c.written
+    ) || ARRAY(
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.refusal IS NULL
-          AND r.body ->> 'namespace' = namespace AND r.body ->> 'key' = key);
+          AND r.body ->> 'namespace' = namespace AND r.body ->> 'key' = key ORDER BY r.number);
 END $$;
-COMMENT ON FUNCTION memfw_internal.held_under IS 'the quarantined and waiting writes that could yet become the value of this key';
-GRANT EXECUTE ON FUNCTION memfw_internal.held_under TO memfw_app;
+COMMENT ON FUNCTION memfw_internal.writes_under IS 'the current and waiting writes under a key, oldest first, less the readable ones that fail the filter';
+GRANT EXECUTE ON FUNCTION memfw_internal.writes_under TO memfw_app;
 
 -- It tells no more than `remember`, which answers an equal write with the quarantined memory.
 CREATE FUNCTION memfw_internal._fingerprint(content json) RETURNS bytea IMMUTABLE LANGUAGE plpython3u

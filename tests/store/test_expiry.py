@@ -83,6 +83,29 @@ def test_a_server_cannot_bring_an_expired_memory_back(tenant, store, monkeypatch
     assert (recalled.hits, [w.reason for w in recalled.withheld]) == ([], ["content_mismatch"])
 
 
+def test_a_delete_retires_an_expired_value_so_that_no_earlier_one_returns(tenant, store):
+    items = MemfwStore(store)
+    items.put(("kim",), "gate", {"code": 1100})
+    (first,) = store.list("kim")
+    items.put(("kim",), "gate", {"code": 4417}, ttl=0)
+    newer = store.history(first)[-1].detail["successor"]
+    items.delete(("kim",), "gate")
+    tenant.reviewer().reject(newer)
+    assert items.get(("kim",), "gate") is None
+
+
+def test_a_delete_leaves_an_expired_value_that_is_not_its_to_take(store):
+    kept = [
+        store.remember(GATE, trust=trust, key=key, expires=PAST, metadata={"mine": mine})
+        for key, trust, mine in (("a", "user", True), ("b", "agent", False), ("c", "agent", True))
+    ]
+    assert store.delete_keys([("", key) for key in "abc"], "agent", "metadata.mine IS TRUE") == {}
+    assert [memory.status for memory in store.get_many(kept)] == ["expired", "expired", "retired"]
+    for slots, trust in ((["ab"], "agent"), ([("", None)], "agent"), ([("", "a")], "root")):
+        with pytest.raises(memfw.InvalidInput, match=r"pair|key|trust"):
+            store.delete_keys(slots, trust)
+
+
 def test_langgraph_items_expire_and_no_read_refreshes_them(store):
     items = MemfwStore(store, ttl={"default_ttl": 90})
     items.put(("kim",), "gate", {"code": 1100})

@@ -47,6 +47,8 @@ def test_a_token_counts_once_for_each_memory_by_every_way_in(tenant, store):
     tenant.owner().erase([tea.id])
     left = "SELECT array_agg(memory) FROM memfw.counted WHERE tenant = %s"
     assert one(tenant.sql("admin"), left, tenant.name) == [cake.id]
+    with pytest.raises(memfw.NotFound, match="erased"):
+        store.outcome(tea, 1)
 
 
 @pytest.mark.parametrize("settled", [False, True])

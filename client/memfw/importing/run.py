@@ -1,13 +1,10 @@
 """An import's steps: read every file, compare with the store, write what is new."""
 
-import json
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 
 from memfw._core.arguments import validation
-from memfw._core.postgres import queries
 from memfw.errors import InvalidInput, NotFound, Unavailable
 from memfw.importing import files
 from memfw.importing.authority import Authority
@@ -45,9 +42,9 @@ def compare(plan: Plan, store: Store) -> None:
     store.list(limit=1)  # a housekeeper in this process settles what a killed run left waiting
     if plan.repeats_a_key():
         _await_backlog(store)
-    plan.compare(partial(_equal, store))
+    plan.compare(store.equal_writes)
     for ids in plan.present():
-        _mark_imported(store, ids)
+        store.mark_imported(ids)
 
 
 def write(
@@ -59,7 +56,7 @@ def write(
     total = done + counts["new"]
     show(done, total)
     # A service idles between two batches. With none, another process's read waits for one.
-    count = BATCH if store._housekeeper else 5 * BATCH
+    count = BATCH if store.has_housekeeper else 5 * BATCH
     for batch in plan.batches(count, _BATCH_CHARACTERS):
         fates = _write(plan, store, list(batch.items()))
         show(done := done + len(fates), total)
@@ -71,19 +68,10 @@ def write(
 def mark_superseded(plan: Plan, store: Store) -> None:
     """The store decides, since a less trusted row supersedes nothing."""
     rewritten = list(plan.rewritten())
-    now = store._find([str(memory) for _, memory in rewritten])
-    for place, memory in rewritten:
-        if now[str(memory)].status == "retired":
+    found = store.get_many(memory for _, memory in rewritten)
+    for (place, memory), now in zip(rewritten, found, strict=True):
+        if now.status == "retired":
             plan.settle(place, "superseded", memory)
-
-
-def _equal(store: Store, rows: dict[int, Json]) -> list[Json]:
-    writes = json.dumps([row | {"place": place} for place, row in rows.items()], default=str)
-    return store._database.rows(queries.EQUAL_WRITES, writes, store.tenant)
-
-
-def _mark_imported(store: Store, ids: list[str]) -> None:
-    store._database.value(queries.MARK_IMPORTED, ids, store.tenant)
 
 
 def _add(plan: Plan, path: Path, row: Row | Refusal, authority: Authority) -> None:
@@ -117,13 +105,13 @@ def _await_backlog(store: Store) -> None:
 def _write(plan: Plan, store: Store, batch: list[tuple[int, Json]]) -> list[str]:
     """The server refuses a batch whole, so halve it until the bad row stands alone."""
     try:
-        memories = store._submit(queries.IMPORT, validation.writes(row for _, row in batch))
+        memories = store.remember_many(row for _, row in batch)
     except (InvalidInput, NotFound) as error:
         if half := len(batch) // 2:
             return _write(plan, store, batch[:half]) + _write(plan, store, batch[half:])
         plan.settle(batch[0][0], "refused", None, str(error))
         return ["refused"]
-    _mark_imported(store, [str(memory.id) for memory in memories])
+    store.mark_imported(memories)
     fates = [_FATES.get(memory.status, "stored") for memory in memories]
     for (place, _), memory, fate in zip(batch, memories, fates, strict=True):
         plan.settle(place, fate, str(memory.id))

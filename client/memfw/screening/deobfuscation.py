@@ -51,7 +51,7 @@ class Revealed:
             start, end = _origin(edits, start)[0], _origin(edits, end - 1)[1]
         return start, end
 
-    def _rewrite(self, pattern: str, replace: Callable[[str], str]) -> None:
+    def rewrite(self, pattern: str, replace: Callable[[str], str]) -> None:
         edits: list[_Edit] = []
 
         def record(match: re.Match[str]) -> str:
@@ -74,7 +74,7 @@ def reveal(text: str, accents: bool = False) -> Revealed:
     for _ in range(MAX_DEPTH):
         before = revealed.text
         for pattern, replace in _ASCII_STEPS if before.isascii() else steps:
-            revealed._rewrite(pattern, replace)
+            revealed.rewrite(pattern, replace)
         if revealed.text == before:
             break
     return revealed

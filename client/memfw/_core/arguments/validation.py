@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 from uuid import UUID
@@ -59,6 +59,11 @@ def string(name: str, given: object) -> str:
     return str(given)
 
 
+def slots(given: Iterable[object]) -> list[tuple[str, str]]:
+    pairs = _pairs("slot", "a namespace and a key", given)
+    return [(string("namespace", namespace), string("key", key)) for namespace, key in pairs]
+
+
 def outcome(given: object) -> int:
     if not isinstance(given, int | str) or isinstance(given, bool) or given not in _OUTCOMES:
         raise InvalidInput(f'outcome must be +1 or -1, or "good" or "bad", not {given!r:.40}')
@@ -68,13 +73,10 @@ def outcome(given: object) -> int:
 def outcomes(pairs: Iterable[object], once: object) -> list[Json]:
     """Without the caller's token each gets its own, so that the client can safely try again."""
     token = None if once is None else string("once", once)
-    rows = []
-    for pair in several("outcomes", pairs):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InvalidInput(f"each outcome is a pair of an id and +1 or -1, not {pair!r:.40}")
-        row = {"id": memory_id(pair[0]), "outcome": outcome(pair[1])}
-        rows.append(row | {"once": token or secrets.token_hex(16)})
-    return rows
+    return [
+        {"id": memory_id(id), "outcome": outcome(given), "once": token or secrets.token_hex(16)}
+        for id, given in _pairs("outcome", "an id and +1 or -1", pairs)
+    ]
 
 
 def condition(where: str | None) -> str | None:
@@ -133,6 +135,13 @@ def instant(name: str, at: object) -> str | None:
         return (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)).isoformat()
     except OverflowError:
         raise InvalidInput(f"{name} must lie within the years 1 to 9999") from None
+
+
+def _pairs(name: str, parts: str, given: Iterable[object]) -> Iterator[Sequence[object]]:
+    for pair in several(f"{name}s", given):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InvalidInput(f"each {name} is a pair of {parts}, not {pair!r:.40}")
+        yield pair
 
 
 def _metadata(metadata: object) -> str:

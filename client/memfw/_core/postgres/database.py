@@ -180,7 +180,7 @@ class Database:
     def share(self) -> "Database":
         """The same connections, for a user whose `close` must not end them."""
         shared = copy.copy(self)
-        shared._borrowed = True
+        shared._borrowed = True  # noqa: SLF001 (a copy of itself)
         return shared
 
     def close(self) -> None:

@@ -65,10 +65,10 @@ HELD_WITH = "SELECT memfw_internal.held_with(%s::uuid[], %s)::text[]"
 RETIRE = f"""
     SELECT array_agg(memfw.retire(id, %s)::text), {_DURABLY} FROM json_to_recordset(%s) AS (id uuid)
 """
-HELD_UNDER = """
+WRITES_UNDER = """
     SELECT namespace, key, id::text
     FROM unnest(%s::text[], %s::text[]) AS slot (namespace, key),
-        unnest(memfw_internal.held_under(namespace, key, %s)) id
+        unnest(memfw_internal.writes_under(namespace, key, %s::jsonpath, %s)) id
 """
 EQUAL_WRITES = "SELECT place, id::text, life, label FROM memfw_internal.equal_writes(NULL, %s, %s)"
 MARK_IMPORTED = "SELECT memfw_internal.mark_imported(%s::uuid[], %s)"

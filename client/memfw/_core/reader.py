@@ -1,0 +1,217 @@
+"""How an application reads: recalls and lists, each verified here."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from uuid import UUID
+
+from pgvector import Vector
+
+from memfw._core.account.credentials import Credentials, Keyring
+from memfw._core.arguments import validation
+from memfw._core.arguments.validation import Id
+from memfw._core.client import Client, logger
+from memfw._core.embedding import Embedder, embed_queries, require_signed
+from memfw._core.housekeeping import LocalHousekeeper
+from memfw._core.postgres import queries
+from memfw._core.postgres.database import Database, translated
+from memfw._core.proofs import receipt
+from memfw._core.recorder import Recorder
+from memfw.results import Hit, Memory, Recall, Withheld
+from memfw_pl.ledger import limits, records
+from memfw_pl.ledger.content import namespace_digest
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.freshness import Latest
+from memfw_pl.ledger.violation import Violation, advised, require
+from memfw_pl.search.query import focus
+
+# Named here, because the method `list` hides the builtin inside the class.
+Names = list[str]
+Memories = list[Memory]
+Slot = tuple[str, str]  # a namespace and a key
+
+_PAGE = 500
+_OTHERS = ("repeated_by", "conflicts", "contradicted_by")  # the ids that a hit names
+
+
+class Reader(Client):
+    """The half of a `Store` that files no request."""
+
+    def __init__(
+        self,
+        database: Database,
+        credentials: Credentials,
+        housekeeper: LocalHousekeeper | None,
+        timeout: float,
+        embedder: Embedder,
+    ) -> None:
+        super().__init__(database, credentials, housekeeper, timeout)
+        self.embedder = embedder
+        self._keyring = Keyring(credentials)
+        self._recorder = Recorder(database, self.tenant)
+
+    def recall(
+        self,
+        query: str,
+        k: int = 5,
+        namespace: str | Sequence[str] = "",
+        where: str | None = None,
+        suspects: bool = True,
+        min_relevance: float | None = None,
+        trace: str | None = None,
+    ) -> Recall:
+        """The `k` best memories, each verified here against the pinned root key.
+
+        Several namespaces are ranked together, under one receipt.
+        `trace`, such as a request's id, is kept with the record of what was returned.
+        """
+        with translated():
+            limits.check_recall(query, k, namespace, min_relevance)
+        if trace is not None:
+            validation.string("trace", trace)
+        names = limits.namespaces_in(namespace)
+        condition = validation.condition(where)
+        embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
+        question = query, k, embedding, condition, bool(suspects), self.tenant
+        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names)
+        require_signed(self.embedder, latest.tenant.rules)
+        hits, served, now = [], [], time.time_ns() // 1000
+        withheld: list[Withheld] = []
+        for record, heads in _admitted(answer["records"], latest, withheld):
+            others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
+            placed = {name: record[name] for name in ("score", "relevance")}
+            hit = Hit.of(records.summary(record, heads), **placed, **others)
+            if hit.namespace not in names:
+                withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
+                continue
+            hits.append(hit)
+            served.append((record, heads))
+        asked: Json = {"text": query, "k": k, "where": where}
+        asked["namespace"] = namespace if isinstance(namespace, str) else names
+        asked["suspects"] = bool(suspects)
+        asked["min_relevance"] = round(1000 * (min_relevance or 0))
+        signed = receipt.sign(self._keyring, latest, asked, answer, served, withheld, now)
+        if hits and not answer["log"]["standby"]:
+            self._recorder.note([hit.id for hit in hits], trace)
+        return Recall(hits, withheld, signed)
+
+    def get_many(self, ids: Iterable[Id]) -> Memories:
+        """`get` for each id, in order."""
+        return self._get([validation.memory_id(id) for id in validation.several("ids", ids)])
+
+    def is_in(self, id: Id, namespace: str) -> bool:
+        """Whether a memory is of this namespace, even if it is held and so shows none."""
+        asked = [validation.memory_id(id)], self.tenant
+        digest = namespace_digest(validation.string("namespace", namespace))
+        if (shown := self.get(id).namespace) is not None:
+            return shown == namespace
+        (record,) = self._ask(queries.EVIDENCE, *asked)[0]["records"]
+        if record.get("content"):  # it has just been released
+            return self.get(id).namespace == namespace
+        return bool(record.get("origin", {}).get("namespace_digest") == digest)
+
+    def list(
+        self,
+        namespace: str = "",
+        prefix: bool = False,
+        key: str | None = None,
+        where: str | None = None,
+        *,
+        after: Id | None = None,
+        limit: int | None = None,
+    ) -> Memories:
+        """Recallable memories, oldest first, verified like hits.
+
+        For one page, give a `limit`, and as `after` the last id of the page before.
+        """
+        with translated():
+            limits.check_list(namespace, key, limit)
+        condition, last = validation.condition(where), after and validation.memory_id(after)
+
+        def belongs(memory: Memory) -> bool:
+            signed = memory.namespace or ""
+            within = signed.startswith(namespace) if prefix else signed == namespace
+            return within and key in (None, memory.key)
+
+        found: Memories = []
+        while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
+            page = namespace, bool(prefix), key, condition, last, count, self.tenant
+            answer, latest = self._ask(queries.LIST, *page, self.tenant)
+            found += _listed(answer["records"], latest, belongs)
+            if len(answer["records"]) < count:
+                break
+            last = answer["records"][-1]["id"]
+        return found
+
+    def under_keys(self, slots: Iterable[Slot], where: str | None = None) -> dict[Slot, Memories]:
+        """What `list` gives for each (namespace, key), with one query for many.
+
+        The first is the key's value. Any others are later, but less trusted.
+        """
+        found: dict[Slot, Memories] = {slot: [] for slot in validation.slots(slots)}
+        condition, asked = validation.condition(where), [*found]
+        for start in range(0, len(asked), _PAGE):
+            namespaces, keys = map(list, zip(*asked[start : start + _PAGE], strict=True))
+            page = namespaces, keys, condition, self.tenant
+            answer, latest = self._ask(queries.UNDER_KEYS, *page, self.tenant)
+            for memory in _listed(answer["records"], latest, lambda each: _slot(each) in found):
+                found[_slot(memory)].append(memory)
+        return found
+
+    def namespaces(self, prefix: str = "", where: str | None = None) -> Names:
+        """The namespaces that start so and hold a recallable memory, as the server lists them."""
+        asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
+        self._settle_backlog()
+        return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
+
+    def nearest_namespaces(
+        self, query: str, count: int, prefix: str = "", where: str | None = None
+    ) -> Names:
+        """Of those `namespaces`, the `count` with the memories nearest in meaning to a query."""
+        with translated():
+            limits.check_recall(query, 1, prefix, None)
+        count = validation.count("count", count)
+        embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
+        asked = prefix, embedding, self.embedder.model, count, validation.condition(where)
+        self._settle_backlog()
+        return [*self._database.value(queries.NEAREST_NAMESPACES, *asked, self.tenant)]
+
+    def close(self) -> None:
+        try:
+            self._recorder.close()
+        finally:
+            super().close()
+
+
+def _slot(memory: Memory) -> Slot:
+    return memory.namespace or "", memory.key or ""
+
+
+def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], bool]) -> Memories:
+    """The recallable memories that, as they were signed, are what was asked for."""
+    listed: Memories = []
+    withheld: list[Withheld] = []
+    for record, heads in _admitted(found, latest, withheld):
+        if belongs(memory := Memory.of(records.summary(record, heads))):
+            listed.append(memory)
+        else:
+            withheld.append(Withheld(memory.id, "derived_mismatch", None))
+    for each in withheld:
+        logger.warning(advised(f"memory {each.id} is withheld ({each.reason})", each.reason))
+    return listed
+
+
+def _admitted(
+    found: Iterable[Json], latest: Latest, withheld: list[Withheld]
+) -> Iterator[tuple[Json, Heads]]:
+    """The records that verify as recallable. The others go to `withheld`."""
+    for record in found:
+        try:
+            heads = records.check_evidence(record, latest)
+            status = records.status_now(record["content"] or {}, heads)
+            require(status != "expired", "expired", "the memory has expired")
+            require(status == "stored", "state_mismatch", "the memory is not recallable")
+        except Violation as violation:
+            withheld.append(Withheld(UUID(record["id"]), violation.reason, record.get("score")))
+        else:
+            yield record, heads
