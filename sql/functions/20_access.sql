@@ -20,6 +20,14 @@ BEGIN
         ERRCODE = '{"invalid": "MF001", "not found": "MF002", "denied": "MF003", "other version": "MF006", "outdated": "MF007"}'::jsonb ->> kind;
 END $$;
 
+CREATE FUNCTION memfw_internal._invalid_if(fault boolean, message text) RETURNS void IMMUTABLE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF fault THEN
+        PERFORM memfw_internal._fail('invalid', message);
+    END IF;
+END $$;
+
 CREATE FUNCTION memfw_internal._is_dba() RETURNS boolean STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

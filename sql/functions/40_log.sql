@@ -54,36 +54,21 @@ AS $$ SELECT memfw_internal._log(memfw_internal._tenant(tenant), array_remove(co
 COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint, and the head map on the way to these memories';
 GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw_internal._inclusion_proof(tenant text, index bigint, size bigint) RETURNS bytea[]
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.inclusion_proof", tenant, index, size) $$;
-
-CREATE FUNCTION memfw.inclusion_proof(index bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
+CREATE FUNCTION memfw.inclusion_proof(index bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._inclusion_proof(memfw_internal._tenant(tenant), index, size) $$;
+AS $$ return @call@("log.inclusion_proof", @call@("access.tenant", tenant), index, size) $$;
 COMMENT ON FUNCTION memfw.inclusion_proof IS 'the RFC 6962 proof that an entry is in the log of this size';
 GRANT EXECUTE ON FUNCTION memfw.inclusion_proof TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw_internal._consistency_proof(tenant text, old_size bigint, size bigint) RETURNS bytea[]
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.consistency_proof", tenant, old_size, size) $$;
-
-CREATE FUNCTION memfw.consistency_proof(old_size bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
+CREATE FUNCTION memfw.consistency_proof(old_size bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._consistency_proof(memfw_internal._tenant(tenant), old_size, size) $$;
+AS $$ return @call@("log.consistency_proof", @call@("access.tenant", tenant), old_size, size) $$;
 COMMENT ON FUNCTION memfw.consistency_proof IS 'the RFC 6962 proof that the log of one size extends an earlier one';
 GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
-CREATE FUNCTION memfw_internal._subtrees(tenant text, size bigint) RETURNS bytea[]
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("log.subtrees", tenant, size) $$;
-
-CREATE FUNCTION memfw_internal.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._subtrees(memfw_internal._tenant(tenant), size) $$;
+AS $$ return @call@("log.subtrees", @call@("access.tenant", tenant), size) $$;
 COMMENT ON FUNCTION memfw_internal.subtrees IS 'the full Merkle subtrees of the log at this size';
 GRANT EXECUTE ON FUNCTION memfw_internal.subtrees TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 

@@ -141,9 +141,7 @@ DECLARE
     start bigint := (SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = after);
 BEGIN
     PERFORM memfw_internal._check_string('namespace', namespace);
-    IF count BETWEEN 1 AND 1000 IS NOT TRUE THEN
-        PERFORM memfw_internal._fail('invalid', 'count must be from 1 to 1,000');
-    END IF;
+    PERFORM memfw_internal._invalid_if(count BETWEEN 1 AND 1000 IS NOT TRUE, 'count must be from 1 to 1,000');
     IF after IS NOT NULL AND start IS NULL THEN
         PERFORM memfw_internal._fail('not found', format('there is no memory %s to list after', after));
     END IF;
@@ -225,14 +223,9 @@ END $$;
 COMMENT ON FUNCTION memfw.history IS 'every entry about a memory, checked link by link';
 GRANT EXECUTE ON FUNCTION memfw.history TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw_internal._history_evidence(tenant text, id uuid) RETURNS json
-STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("reads.history_evidence", tenant, id) $$;
-
-CREATE FUNCTION memfw_internal.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
+CREATE FUNCTION memfw_internal.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._history_evidence(memfw_internal._tenant(tenant), id) $$;
+AS $$ return @call@("reads.history_evidence", @call@("access.tenant", tenant), id) $$;
 COMMENT ON FUNCTION memfw_internal.history_evidence IS 'a memory''s signed entries, for a client to check';
 GRANT EXECUTE ON FUNCTION memfw_internal.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 

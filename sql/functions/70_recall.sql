@@ -71,19 +71,13 @@ END $$;
 COMMENT ON FUNCTION memfw.recall IS 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding';
 GRANT EXECUTE ON FUNCTION memfw.recall TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw_internal._recall_evidence(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
-RETURNS json
-STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("recall.evidence", tenant, query, k, namespace, embedding, filter, suspects, least_relevance, namespaces) $$;
-
 CREATE FUNCTION memfw_internal.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
     namespaces text[] DEFAULT NULL
-) RETURNS json STABLE LANGUAGE sql
+) RETURNS json STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._recall_evidence(memfw_internal._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces) $$;
+AS $$ return @call@("recall.evidence", @call@("access.tenant", tenant), query, k, namespace, embedding, filter, suspects, min_relevance, namespaces) $$;
 COMMENT ON FUNCTION memfw_internal.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
 GRANT EXECUTE ON FUNCTION memfw_internal.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
@@ -100,9 +94,7 @@ DECLARE
     near text[];
 BEGIN
     PERFORM memfw_internal._check_string('namespace', prefix);
-    IF count > 0 IS NOT TRUE THEN
-        PERFORM memfw_internal._fail('invalid', 'count must be at least 1');
-    END IF;
+    PERFORM memfw_internal._invalid_if(count > 0 IS NOT TRUE, 'count must be at least 1');
     listed := ARRAY(
         SELECT n.namespace FROM memfw.namespaces n
         WHERE n.tenant = name AND n.namespace BETWEEN prefix AND last AND (

@@ -43,25 +43,15 @@ BEGIN
     FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since;
 END $$;
 
-CREATE FUNCTION memfw_internal._anomalies(tenant text, text text, trust text, namespace text) RETURNS text[]
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("anomalies.anomalies", tenant, text, trust, namespace) $$;
-
 CREATE FUNCTION memfw_internal.anomalies(text text, trust text, namespace text, tenant text DEFAULT NULL)
-RETURNS text[] STABLE LANGUAGE sql
+RETURNS text[] STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._anomalies(memfw_internal._tenant(tenant, '{housekeeper}'), text, trust, namespace) $$;
+AS $$ return @call@("anomalies.anomalies", @call@("access.tenant", tenant, "housekeeper"), text, trust, namespace) $$;
 COMMENT ON FUNCTION memfw_internal.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
 GRANT EXECUTE ON FUNCTION memfw_internal.anomalies TO memfw_housekeeper;
 
-CREATE FUNCTION memfw_internal._baseline(tenant text, namespace text) RETURNS json
-STABLE STRICT LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
-AS $$ return @call@("anomalies.describe_baseline", tenant, namespace) $$;
-
-CREATE FUNCTION memfw.baseline(namespace text DEFAULT '', tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
+CREATE FUNCTION memfw.baseline(namespace text DEFAULT '', tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpython3u
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
-AS $$ SELECT memfw_internal._baseline(memfw_internal._tenant(tenant, '{reviewer}'), namespace) $$;
+AS $$ return @call@("anomalies.describe_baseline", @call@("access.tenant", tenant, "reviewer"), namespace) $$;
 COMMENT ON FUNCTION memfw.baseline IS 'what a namespace''s baseline has learnt';
 GRANT EXECUTE ON FUNCTION memfw.baseline TO memfw_reviewer;

@@ -8,9 +8,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
-    IF count < 0 THEN
-        PERFORM memfw_internal._fail('invalid', 'count cannot be negative');
-    END IF;
+    PERFORM memfw_internal._invalid_if(count < 0, 'count cannot be negative');
     RETURN QUERY SELECT c.memory, c.written FROM memfw.contents c
     WHERE c.tenant = name AND c.written > coalesce(after, -1)
       AND (source IS NULL OR c.source = source) AND (namespace IS NULL OR c.namespace = namespace)
@@ -25,9 +23,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
-    IF preview IS NULL THEN
-        PERFORM memfw_internal._fail('invalid', 'preview must be true or false');
-    END IF;
+    PERFORM memfw_internal._invalid_if(preview IS NULL, 'preview must be true or false');
     RETURN memfw_internal._file_about(name, CASE WHEN preview THEN 'preview' ELSE 'rescreen' END, id, '{}');
 END $$;
 COMMENT ON FUNCTION memfw.rescreen IS 'ask to screen a memory again, or only what that would find; returns the request''s id';

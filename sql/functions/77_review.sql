@@ -11,9 +11,8 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{app}');
 BEGIN
-    IF lower(verdict) IN ('safe', 'suspicious', 'dangerous') IS NOT TRUE THEN
-        PERFORM memfw_internal._fail('invalid', 'verdict must be safe, suspicious or dangerous');
-    END IF;
+    PERFORM memfw_internal._invalid_if(lower(verdict) IN ('safe', 'suspicious', 'dangerous') IS NOT TRUE,
+        'verdict must be safe, suspicious or dangerous');
     IF lower(verdict) = 'safe' AND NOT memfw_internal._policy(name) -> 'judges' ? session_user THEN
         PERFORM memfw_internal._fail('denied', 'the policy does not let this login clear a screen');
     END IF;
@@ -29,9 +28,8 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
-    IF label IN ('poison_suspect', 'poison_likely', 'poison_confirmed', 'poison_refuted') IS NOT TRUE THEN
-        PERFORM memfw_internal._fail('invalid', 'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
-    END IF;
+    PERFORM memfw_internal._invalid_if(label IN ('poison_suspect', 'poison_likely', 'poison_confirmed', 'poison_refuted') IS NOT TRUE,
+        'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
     IF seen IS NOT NULL THEN
         -- The log's lock, so that of two reviewers at once the second sees the first.
         PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
@@ -81,12 +79,8 @@ DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
     members uuid[];
 BEGIN
-    IF decision NOT IN ('pending', 'approved', 'rejected') THEN
-        PERFORM memfw_internal._fail('invalid', 'decision must be pending, approved or rejected');
-    END IF;
-    IF least(count, skip) < 0 THEN
-        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
-    END IF;
+    PERFORM memfw_internal._invalid_if(decision NOT IN ('pending', 'approved', 'rejected'), 'decision must be pending, approved or rejected');
+    PERFORM memfw_internal._invalid_if(least(count, skip) < 0, 'count and skip cannot be negative');
     -- An entry names only the nearest members that had been written, so overlapping ones are joined.
     IF cluster IS NOT NULL THEN
         members := ARRAY(
@@ -125,9 +119,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
-    IF least(days, count) < 0 THEN
-        PERFORM memfw_internal._fail('invalid', 'days and count cannot be negative');
-    END IF;
+    PERFORM memfw_internal._invalid_if(least(days, count) < 0, 'days and count cannot be negative');
     RETURN QUERY SELECT c.memory FROM memfw.contents c
     WHERE c.tenant = name AND c.written >= 0 AND now() - c.filed <= make_interval(days => days) AND (source IS NULL OR c.source = source)
     ORDER BY c.written DESC LIMIT count;
@@ -157,9 +149,7 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
 DECLARE
     own text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
-    IF least(count, skip) < 0 THEN
-        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
-    END IF;
+    PERFORM memfw_internal._invalid_if(least(count, skip) < 0, 'count and skip cannot be negative');
     RETURN QUERY
     SELECT min(c.source), count(*),
         count(*) FILTER (WHERE EXISTS (SELECT FROM memfw._recallable r WHERE r.tenant = own AND r.memory = c.memory OFFSET 0)),
@@ -183,9 +173,7 @@ DECLARE
     name text := memfw_internal._tenant(tenant, '{reviewer}');
     wanted text[] := regexp_split_to_array(lower(words), '\s+');
 BEGIN
-    IF least(count, skip) < 0 THEN
-        PERFORM memfw_internal._fail('invalid', 'count and skip cannot be negative');
-    END IF;
+    PERFORM memfw_internal._invalid_if(least(count, skip) < 0, 'count and skip cannot be negative');
     RETURN QUERY SELECT c.memory FROM memfw.contents c,
         LATERAL (SELECT lower(concat_ws(' ', c.text, c.metadata, c.source, c.key) COLLATE "default") AS whole OFFSET 0) searched
     WHERE c.tenant = name AND c.written >= 0 AND (namespace IS NULL OR c.namespace = namespace)

@@ -10,7 +10,6 @@ from memfw_pl.ledger.encoding import Json
 MAX_LINE = 1024 * 1024  # in characters; also the most that a reader holds of one row
 MAX_DOCUMENT = 32 * MAX_LINE  # JSON that is held at once
 _TOO_LONG = "the line is longer than the limit of {:,} characters: break it up"
-TOO_LONG = _TOO_LONG.format(MAX_LINE)
 
 
 @dataclass(frozen=True)

@@ -3,30 +3,20 @@
 import json
 
 from memfw_pl import baseline
+from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function
 
-_LEARNT = Query(
-    "SELECT * FROM memfw_internal._learnt($1, $2, $3, $4, $5)",
-    "text",
-    "text",
-    "int8",
-    "int4",
-    "int4",
-)
-_HAS_NEW_HOST = Query(
-    "SELECT memfw_internal._has_new_host($1, $2, $3, $4)", "text", "text", "int8", "text[]"
-)
-_RECENT_WITH_HOSTS = Query(
-    "SELECT memfw_internal._recent_with_hosts($1, $2, $3, $4)", "text", "text", "int8", "int4"
-)
-_HABITS = Query("SELECT * FROM memfw_internal._habits($1, $2, $3)", "text", "text", "int8")
+_LEARNT = Function("_learnt")
+_HAS_NEW_HOST = Function("_has_new_host")
+_RECENT_WITH_HOSTS = Function("_recent_with_hosts")
+_HABITS = Function("_habits")
 
 
-def anomalies(name: str, text: str, trust: str, space: str) -> list[str]:
+def anomalies(name: str, text: str | None, trust: str, space: str) -> list[str]:
     """The signals, if a write steers to a new host in a namespace where none has steered lately."""
-    if trust == "user" or not (named := baseline.destinations(text)):
+    if trust == "user" or not (named := baseline.destinations(text or "")):
         return []
     rules = Log(name).tenant.rules["baseline"]
     known = name, space, rules["since"]
@@ -37,6 +27,7 @@ def anomalies(name: str, text: str, trust: str, space: str) -> list[str]:
 
 
 def describe_baseline(name: str, space: str) -> str:
+    limits.check_string("namespace", space)
     rules = Log(name).tenant.rules["baseline"]
     (habits,) = _HABITS.rows(name, space, rules["since"])
     needs = {"needs_days": rules["days"], "needs_memories": rules["memories"]}

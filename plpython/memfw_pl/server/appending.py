@@ -14,9 +14,9 @@ from memfw_pl.ledger.violation import Violation, require
 from memfw_pl.server import consequences, reads
 from memfw_pl.server.batch import Batch
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query, Row
+from memfw_pl.server.spi import Function, Query, Row
 
-_TAKE_REQUESTS = Query("SELECT * FROM memfw_internal._take_requests($1, $2)", "text", "uuid[]")
+_TAKE_REQUESTS = Function("_take_requests")
 _CALLER = Query(
     "SELECT name, session_user AS login, memfw_internal._ceiling(name) AS ceiling"
     " FROM memfw_internal._tenant($1, $2) name",

@@ -16,27 +16,21 @@ from memfw_pl.search.wording import opening_key
 from memfw_pl.server import index
 from memfw_pl.server.heads import heads_in, is_absent, stored
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query, halfvec
+from memfw_pl.server.spi import Function, Query, halfvec
 
-_ADD_ENTRIES = Query(
-    "SELECT memfw_internal._add_entries($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-    *("text", "int8", "uuid[]", "text[]", "text[]", "bytea[]", "bytea[]", "bytea[]", "json"),
-)
-_ADD_CONTENTS = Query("SELECT memfw_internal._add_contents($1, $2, $3)", "text", "json", "text")
+_ADD_ENTRIES = Function("_add_entries")
+_ADD_CONTENTS = Function("_add_contents")
 _ADD_NOTE = Query(
     "INSERT INTO memfw.notes VALUES ($1, $2, $3, decode($4, 'hex'), $5)",
     *("text", "int8", "uuid", "text", "text"),
 )
-_SET_VECTORS = {
-    name: Query(f"SELECT memfw_internal._set_{name}($1, $2, $3)", "text", "uuid[]", "json")
-    for name in ("embedding", "exemplars")
-}
+_SET_VECTORS = {name: Function(f"_set_{name}") for name in ("embedding", "exemplars")}
 _WRITTEN = Query(
     "SELECT min(index + 0) FROM memfw.entries WHERE tenant = $1 AND memory = $2", "text", "uuid"
 )
 _ORIGIN = Query("SELECT * FROM memfw.origins WHERE tenant = $1 AND memory = $2", "text", "uuid")
 _NOTIFY = Query("SELECT pg_notify(memfw_internal._channel($1, 'quarantine'), $2)", "text", "text")
-_ERASE = Query("SELECT memfw_internal._erase($1, $2)", "text", "uuid")
+_ERASE = Function("_erase")
 
 
 class Batch:

@@ -8,19 +8,16 @@ from memfw_pl.ledger.headmap import HeadMap, SignedMap, mark_of
 from memfw_pl.ledger.merkle import HASH_SIZE
 from memfw_pl.ledger.violation import Violation, advised, require
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
-_MOVED = Query("SELECT * FROM memfw_internal._moved($1, $2, $3)", "text", "int8", "int8")
+_MOVED = Function("_moved")
 _NODES = Query("SELECT prefix, node FROM memfw.map_nodes WHERE tenant = $1", "text")
 _ORDER_AT = Query(
     "SELECT encode(substr(nodes, 1, 32), 'hex') FROM memfw.entries"
     " WHERE tenant = $1 AND memory IS NULL AND index < $2 ORDER BY index DESC LIMIT 1",
     *("text", "int8"),
 )
-_KEEP = Query(
-    "SELECT memfw_internal._keep_checkpoint($1, $2, $3, $4, $5)",
-    *("text", "text", "bytea", "text[]", "bytea[]"),
-)
+_KEEP = Function("_keep_checkpoint")
 
 
 def publish(name: str, note: str, stored: bytes | None) -> None:

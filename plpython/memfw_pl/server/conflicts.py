@@ -5,12 +5,10 @@ from collections.abc import Callable
 from memfw_pl.ledger import trust, weights
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.search.candidates import Candidate, Group
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function
 
-_PAIRS = Query("SELECT * FROM memfw_internal._conflicts_of($1, $2)", "text", "uuid[]")
-_CANDIDATES = Query(
-    "SELECT * FROM memfw_internal._candidates($1, $2, $3)", "text", "uuid[]", "jsonpath"
-)
+_PAIRS = Function("_conflicts_of")
+_CANDIDATES = Function("_candidates")
 
 
 def resolve(

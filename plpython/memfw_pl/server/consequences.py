@@ -11,15 +11,15 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.standing import Standing
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.server.log import Log
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
 _PAGE = 500
 
 _DEFER = Query("INSERT INTO memfw._unchecked VALUES ($1, $2)", "text", "jsonb")
 _TAKE = Query("DELETE FROM memfw._unchecked WHERE name = $1 RETURNING scope", "text")
-_AFFECTED = Query("SELECT memfw_internal._affected($1, $2)", "text", "jsonb")
-_STANDINGS = Query("SELECT memfw_internal._standings($1, $2)", "text", "uuid[]")
-_ANY_UNFREE = Query("SELECT memfw_internal._any_unfree($1, $2)", "text", "uuid[]")
+_AFFECTED = Function("_affected")
+_STANDINGS = Function("_standings")
+_ANY_UNFREE = Function("_any_unfree")
 
 
 def check_at_commit(name: str, scope: Scope) -> None:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import MAX_INTEGER, VERSION, Json
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
 _CHECKPOINT = Query("SELECT note FROM memfw.checkpoints WHERE tenant = $1", "text")
 _ENTRIES = Query(
@@ -15,7 +15,7 @@ _ENTRIES = Query(
     "text",
 )
 _IDS = Query("SELECT * FROM memfw_internal._memory_ids($1) AS id", "text")
-_RECORDS = Query("SELECT * FROM memfw_internal._records($1, $2)", "text", "uuid[]")
+_RECORDS = Function("_records")
 # An index that the format cannot hold goes out as -1, which no entry has.
 _NOTES = Query(
     f"SELECT 'note' AS type, CASE WHEN index BETWEEN 0 AND {MAX_INTEGER} THEN index ELSE -1 END"

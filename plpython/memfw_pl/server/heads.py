@@ -6,9 +6,9 @@ from functools import reduce
 
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads, parse_head
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function
 
-_RECORDS = Query("SELECT * FROM memfw_internal._records($1, $2)", "text", "uuid[]")
+_RECORDS = Function("_records")
 
 
 def stored(name: str, memories: list[str]) -> Iterator[Json]:

@@ -13,7 +13,7 @@ from memfw_pl.search import words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_in, stored
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
 is_version = re.compile(r"\d+/\d+\.\d+\.\d+(/\d+)?").fullmatch
 
@@ -24,12 +24,10 @@ _STOP_LISTS = Query(
     " WHERE ts_lexize(('pg_catalog.' || name || '_stem')::regdictionary, $2) = '{}')",
     *("text[]", "text"),
 )
-_WORD_FORMS = Query(
-    "SELECT memfw_internal._word_forms($1, $2, $3, $4)", "text", "text", "text[]", "text[]"
-)
-_ADD_WORDS = Query("SELECT memfw_internal._add_words($1, $2)", "text", "json")
-_REMOVE_WORDS = Query("SELECT memfw_internal._remove_words($1, $2, $3)", "text", "uuid[]", "text[]")
-_SET_COLUMNS = Query("SELECT memfw_internal._set_derived($1, $2, $3)", "text", "json", "text")
+_WORD_FORMS = Function("_word_forms")
+_ADD_WORDS = Function("_add_words")
+_REMOVE_WORDS = Function("_remove_words")
+_SET_COLUMNS = Function("_set_derived")
 _MARK_OUTDATED = Query(
     "UPDATE memfw.contents SET index_version = DEFAULT WHERE tenant = $1 AND memory = ANY ($2)",
     *("text", "uuid[]"),

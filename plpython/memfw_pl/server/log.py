@@ -14,7 +14,7 @@ from memfw_pl.ledger.headmap import HeadMap, SignedMap
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.tenant import Distrusts, Tenant
 from memfw_pl.ledger.violation import Violation, require
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
 _TIP = Query("SELECT * FROM memfw._tips WHERE tenant = $1", "text")
 _END = Query(
@@ -22,9 +22,9 @@ _END = Query(
     "text",
 )
 _MAP_PATHS = Query("SELECT * FROM memfw_internal._map_paths($1, $2) node", "text", "uuid[]")
-_REPLAN = Query("SELECT memfw_internal._replan()")
-_ORDERS = Query("SELECT * FROM memfw_internal._orders($1)", "text")
-_ORDER_NOTES = Query("SELECT memfw_internal._order_notes($1)", "text")
+_REPLAN = Function("_replan")
+_ORDERS = Function("_orders")
+_ORDER_NOTES = Function("_order_notes")
 _NODES = Query(
     "SELECT index, nodes FROM memfw.entries WHERE tenant = $1 AND index = ANY($2)",
     "text",
@@ -148,15 +148,15 @@ def subtrees(name: str, size: int) -> list[bytes]:
 
 
 def inclusion_proof(name: str, index: int, size: int) -> list[bytes]:
-    return merkle.prove_inclusion(index, size, _reaching(name, index + 1, size).nodes)
+    return merkle.prove_inclusion(index, size, _reaching(name, index, size, 1).nodes)
 
 
 def consistency_proof(name: str, old_size: int, size: int) -> list[bytes]:
     return merkle.prove_consistency(old_size, size, _reaching(name, old_size, size).nodes)
 
 
-def _reaching(name: str, start: int, size: int) -> Log:
+def _reaching(name: str, start: int | None, size: int | None, offset: int = 0) -> Log:
     log = Log(name)
-    if not 1 <= start <= size <= log.size:
+    if start is None or size is None or not 1 <= start + offset <= size <= log.size:
         raise Invalid(f"that range is not within the log's {log.size} entries")
     return log

@@ -21,27 +21,16 @@ from memfw_pl.search.query import Question
 from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find, warn
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function
 
 _ENGLISH_ONLY = "Xenova/all-MiniLM-"  # the default embedder
 MAX_WORDS = 200
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
-_RANK = Query(
-    "SELECT * FROM memfw_internal._rank($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-    *("text", "text[]", "text[]", "text", "tstzmultirange", "tstzmultirange"),
-    *("text", "float8", "text", "jsonpath", "int4", "float8"),
-)
-_COSINES = Query("SELECT memfw_internal._cosines($1, $2, $3)", "text", "uuid[]", "text")
-_ORIGINALS = Query(
-    "SELECT * FROM memfw_internal._originals($1, $2, $3, $4, $5)",
-    "text",
-    "text",
-    "uuid",
-    "text",
-    "jsonpath",
-)
-_CALIBRATION = Query("SELECT memfw_internal._calibration()")
+_RANK = Function("_rank")
+_COSINES = Function("_cosines")
+_ORIGINALS = Function("_originals")
+_CALIBRATION = Function("_calibration")
 
 
 def evidence(name: str, *question: Any) -> str:
@@ -83,9 +72,9 @@ def _multirange(days: list[Period]) -> str:
 
 def _candidate(row: Json) -> Candidate:
     """A live row that was altered must get as far as the check that names it."""
-    sound = row["trust"] in LEVELS and row["weight"] is not None
+    intact = row["trust"] in LEVELS and row["weight"] is not None
     row["text"] = row["text"] or ""
-    return Candidate(**row if sound else row | {"trust": LEVELS[0], "weight": 0, "score": 0.0})
+    return Candidate(**row if intact else row | {"trust": LEVELS[0], "weight": 0, "score": 0.0})
 
 
 def _merged(groups: Iterable[Group]) -> Group:

@@ -39,6 +39,24 @@ class Query:
             cursor.close()
 
 
+class Function(Query):
+    """A call of a function in `memfw_internal`, whose declaration gives the types."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f"memfw_internal.{name}"
+
+    @functools.cached_property
+    def _plan(self) -> Any:
+        types = _PARAMETERS.value(self._name)
+        places = ", ".join(f"${place + 1}" for place in range(len(types)))
+        return plpy.prepare(f"SELECT * FROM {self._name}({places})", types)
+
+
+_PARAMETERS = Query(
+    "SELECT proargtypes::regtype[]::text[] FROM pg_proc WHERE oid = $1::regproc", "text"
+)
+
+
 def halfvec(halves: str) -> str:
     """A committed vector as a parameter. PL/Python passes pgvector's types only as text."""
     codes = struct.unpack(f">{len(halves) // 4}H", bytes.fromhex(halves))

@@ -16,15 +16,15 @@ from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server import checkpoints, export, index
-from memfw_pl.server.spi import Query
+from memfw_pl.server.spi import Function, Query
 
 # Not through `Log`, which refuses the damage that this must report.
 _ROOT_KEY = Query("SELECT encode(root_key, 'hex') FROM memfw.tenants WHERE tenant = $1", "text")
 _ENTRY_COLUMNS = Query(
     "SELECT index, memory, chain, nodes FROM memfw.entries WHERE tenant = $1 ORDER BY index", "text"
 )
-_DERIVED = Query("SELECT * FROM memfw_internal._derived($1)", "text")
-_STRAYS = Query("SELECT * FROM memfw_internal._stray_rows($1)", "text")
+_DERIVED = Function("_derived")
+_STRAYS = Function("_stray_rows")
 
 
 def verify(name: str, root_key: str | None, kept: str | None) -> Json:

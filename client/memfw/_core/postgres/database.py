@@ -70,7 +70,7 @@ def translated() -> Iterator[None]:
 def _translate(error: psycopg.Error) -> Error:
     state, told = error.sqlstate or "", error.diag
     message = told.message_primary or " ".join(str(error).split())
-    message = re.sub(r"^spiexceptions\.\w+: ", "", message)  # it passed through PL/Python
+    message = re.sub(r"^(spiexceptions|plpy)\.\w+: ", "", message)  # it passed through PL/Python
     if state.startswith("MF"):
         # PL/Python decorates its own message, so the plain one travels as the detail.
         message = told.message_detail or message
