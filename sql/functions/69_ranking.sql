@@ -37,7 +37,7 @@ BEGIN
         GROUP BY beside.memory),
     turns AS (
         SELECT t.*, opening.speaker, strpos(said, ' ' || opening.speaker || ' ') > 0 AS is_named,
-            bool_or(strpos(said, ' ' || opening.speaker || ' ') > 0) OVER talk AS beside_named, max(t.own) OVER talk AS best
+            bool_or(strpos(said, ' ' || opening.speaker || ' ') > 0) OVER conversation AS beside_named, max(t.own) OVER conversation AS best
         FROM (
             SELECT f.memory, f.trust, f.label, f.weight, f.derived, f.text, f.session, f.happened, f.written, f.key, f.space,
                 f.score AS own, coalesce(h.lent, 0) AS lent, greatest(f.relevance, h.relevance) AS relevance
@@ -51,7 +51,7 @@ BEGIN
             LATERAL (
                 SELECT CASE WHEN left(t.text, 32) ~ '^[^:]+: ' THEN lower(split_part(left(t.text, 32), ':', 1)) END AS speaker
                 OFFSET 0) opening
-        WINDOW talk AS (PARTITION BY t.space, t.session))
+        WINDOW conversation AS (PARTITION BY t.space, t.session))
     SELECT t.memory, t.trust, t.label, t.weight, t.derived, t.text, t.session, t.happened, t.written, t.key, t.space,
         -- "Yes!" says too little to gain from its context, and a long text stands by itself.
         (t.own + (t.lent + memfw_internal._constant('session') * t.best)

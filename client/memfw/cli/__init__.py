@@ -22,7 +22,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "reviewer": ("quarantine", "label", "distrust", "audit", "baseline"),
         "incident": ("lineage", "exposure"),
         "rescreen": ("rescreen",),
-        "review": ("review",),
+        "review_page": ("review",),
     },
     "Settings": {"config": ("config", "policy", "reembed")},
     "Agents": {"openclaw": ("install", "uninstall"), "mcp": ("mcp", "token")},

@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from memfw._core.arguments import validation
 from memfw.errors import InvalidInput
-from memfw.review_page import asked
+from memfw.review_page import query_string
 from memfw.review_page.notices import Notice, Notices
 from memfw.reviewer import Reviewer
 from memfw_pl.ledger.trust import source_name
@@ -23,9 +23,9 @@ class Browsing:
     notices: Notices
 
     def memories(self) -> str:
-        filters = asked.filters("words", "source", "namespace", "as_of", "page")
-        page, as_of = asked.page(), asked.time("as_of")
-        source, namespace = asked.string("source"), asked.string("namespace")
+        filters = query_string.filters("words", "source", "namespace", "as_of", "page")
+        page, as_of = query_string.page(), query_string.time("as_of")
+        source, namespace = query_string.string("source"), query_string.string("namespace")
         ids = self.reviewer.search(filters.get("words"), source, namespace, limit=None)
         if as_of:
             then = self.reviewer.recallable(ids, as_of)  # which reads no further than it is asked
@@ -41,7 +41,7 @@ class Browsing:
         )
 
     def sources(self) -> str:
-        filters, page = asked.filters("source", "page"), asked.page()
+        filters, page = query_string.filters("source", "page"), query_string.page()
         rows = self.reviewer.sources(filters.get("source"), PAGE + 1, (page - 1) * PAGE)
         standing = distrusts(self.reviewer)
         return render_template(
@@ -55,7 +55,7 @@ class Browsing:
 
     def source(self) -> str:
         """What a distrust, or its undoing, would reach."""
-        filters, page = _subject(), asked.page()
+        filters, page = _subject(), query_string.page()
         source, prefix = filters["source"], "prefix" in filters
         reach, standing = self.reviewer.reach(source, prefix), distrusts(self.reviewer)
         own, ids = (source_name(source), prefix), [*reach.written[::-1], *reach.derived]
@@ -96,4 +96,4 @@ def covering(standing: list[tuple[str, bool]], source: str) -> list[tuple[str, b
 
 def _subject() -> dict[str, Any]:
     validation.string("source", request.args.get("source", ""))
-    return asked.filters("source", "prefix")
+    return query_string.filters("source", "prefix")

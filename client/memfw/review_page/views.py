@@ -11,7 +11,7 @@ from werkzeug import Response
 
 from memfw._core.arguments import validation
 from memfw.errors import InvalidInput, NotFound
-from memfw.review_page import asked, spans
+from memfw.review_page import query_string, spans
 from memfw.review_page.browsing import covering, distrusts
 from memfw.review_page.notices import Notice, Notices
 from memfw.review_page.plot import plot
@@ -40,8 +40,8 @@ class Views:
 
     def queue(self) -> str | Response:
         filters = _filters()
-        decision, page = filters.get("decision", "pending"), asked.page()
-        source, namespace = asked.string("source"), asked.string("namespace")
+        decision, page = filters.get("decision", "pending"), query_string.page()
+        source, namespace = query_string.string("source"), query_string.string("namespace")
         whole = "cluster" in filters  # on one page, since it is decided as one
         ids = self.reviewer.flagged(
             None if decision == "all" else decision,
@@ -55,20 +55,20 @@ class Views:
         total = sum(counts.values())
         if not ids and page > 1:  # its last cases were just decided
             last = max(1, min(page - 1, math.ceil(counts.get(decision, total) / PAGE)))
-            earlier: dict[str, Any] = filters | asked.filters("notice") | {"page": last}
+            earlier: dict[str, Any] = filters | query_string.filters("notice") | {"page": last}
             return redirect(url_for("queue", _anchor=f"case-{PAGE}", **earlier))
         cases = self.reviewer.examine(ids if whole else ids[:PAGE])
-        sound = [case for case in cases if isinstance(case, Case)]
+        verified = [case for case in cases if isinstance(case, Case)]
         return render_template(
             "queue.html",
             cases=cases,
-            spans={case.id: spans.find(case) for case in sound},
-            rivals={case.id: self._rivals(case) for case in sound},
+            spans={case.id: spans.find(case) for case in verified},
+            rivals={case.id: self._rivals(case) for case in verified},
             clusters={} if whole else self._clusters(cases),
-            holders=self._holders(sound),
+            holders=self._holders(verified),
             total=total,
-            sound=sound,
-            seen=max((case.seen for case in sound), default=0),
+            verified=verified,
+            seen=max((case.seen for case in verified), default=0),
             counts=counts,
             filters=filters,
             decision=decision,
@@ -179,4 +179,4 @@ class Views:
 
 
 def _filters() -> dict[str, Any]:
-    return asked.filters(*_FILTERS)
+    return query_string.filters(*_FILTERS)

@@ -64,8 +64,8 @@ def asked(name: str, namespaces: list[str], query: str, spoken: str | None, most
     own = list(islice(counted, most))
     if spoken != ENGLISH:  # whose stems already join the forms of a word
         roots = list(map(words.root, own))
-        akin = [word for each in namespaces for word in _WORD_FORMS.value(name, each, own, roots)]
-        own = list(dict.fromkeys(own + akin))
+        forms = [word for each in namespaces for word in _WORD_FORMS.value(name, each, own, roots)]
+        own = list(dict.fromkeys(own + forms))
     # A figure counts twice, since an embedder cannot tell 2.3.1 from 2.1.3.
     return own + list(filter(words.is_figure, own))
 
