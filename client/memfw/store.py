@@ -93,7 +93,9 @@ class Store(Reader):
         self, rows: Iterable[Mapping[str, Any]], *, connection: OwnConnection | None = None
     ) -> Memories:
         """`remember` for each row, in order. If one is invalid, none is stored."""
-        return self._remember(validation.writes(rows), connection)
+        writes = validation.writes(rows)
+        batch = {"batch": "on"} if len(writes) > 1 else {}  # so that a replay stores nothing
+        return self._remember([write | batch for write in writes], connection)
 
     def outcome(self, id: Id, outcome: int | str, once: str | None = None) -> Memory:
         """Report that a memory helped (+1, "good") or misled (-1, "bad"), which moves its weight.

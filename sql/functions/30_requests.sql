@@ -94,36 +94,45 @@ BEGIN
     RETURN memfw_internal._file(name, kind, memory, body, note);
 END $$;
 
--- The current memory, or the waiting write, that is equal in every argument.
-CREATE FUNCTION memfw_internal._equal_write(name text, write_hash bytea, after uuid, own uuid) RETURNS uuid STABLE LANGUAGE plpgsql
+-- The newest current memory or waiting write that is equal in every argument, unless to say it again is news.
+CREATE FUNCTION memfw_internal._equal_write(name text, content jsonb, write_hash bytea, after uuid, own uuid)
+RETURNS uuid STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    newest record;
 BEGIN
     -- Most writes are new, and this is far quicker to start than the query below.
     IF NOT EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.fingerprint = write_hash AND r.refusal IS NULL AND r.id <> own)
         AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.fingerprint = write_hash) THEN
         RETURN NULL;
     END IF;
-    RETURN (
-        SELECT equal.memory FROM (
-            SELECT r.memory FROM memfw.requests r
-            WHERE r.tenant = name AND r.fingerprint = write_hash AND r.refusal IS NULL AND r.id <> own
-              AND (r.id = after OR nullif(r.follows, r.id) IS NOT DISTINCT FROM after)
-            UNION ALL
-            -- A write waiting under the same key is about to supersede the settled equal.
-            SELECT c.memory FROM memfw.contents c
-            WHERE c.tenant = name AND c.fingerprint = write_hash AND after IS NULL
-              AND (SELECT m.life = 'current' FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
-              -- So would a later one that is held, once it is approved.
-              AND NOT EXISTS (
-                  SELECT FROM memfw.contents l, LATERAL (
-                      SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = l.memory LIMIT 1) m
-                  WHERE l.tenant = name AND l.namespace = c.namespace AND l.key = c.key AND l.written + 0 > c.written
-                    AND m.life = 'current' AND memfw_internal._rank_of(m.trust) >= memfw_internal._rank_of(c.trust) OFFSET 0)
-        ) equal
-        WHERE NOT EXISTS (
-            SELECT FROM memfw.requests r
-            WHERE r.tenant = name AND r.memory = equal.memory AND r.kind IN ('retire', 'erase') AND r.refusal IS NULL OFFSET 0)
-        LIMIT 1);
+    SELECT * INTO newest FROM (
+        SELECT r.memory, r.filed, r.filed_in = pg_current_xact_id_if_assigned() AND r.filed >= statement_timestamp() AS of_this_call
+        FROM memfw.requests r
+        WHERE r.tenant = name AND r.fingerprint = write_hash AND r.refusal IS NULL AND r.id <> own
+          AND (r.id = after OR nullif(r.follows, r.id) IS NOT DISTINCT FROM after)
+        UNION ALL
+        -- A write waiting under the same key is about to supersede the settled equal.
+        SELECT c.memory, c.filed, false FROM memfw.contents c
+        WHERE c.tenant = name AND c.fingerprint = write_hash AND after IS NULL
+          AND (SELECT m.life = 'current' FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1)
+          -- So would a later one that is held, once it is approved.
+          AND NOT EXISTS (
+              SELECT FROM memfw.contents l, LATERAL (
+                  SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = l.memory LIMIT 1) m
+              WHERE l.tenant = name AND l.namespace = c.namespace AND l.key = c.key AND l.written + 0 > c.written
+                AND m.life = 'current' AND memfw_internal._rank_of(m.trust) >= memfw_internal._rank_of(c.trust) OFFSET 0)
+    ) equal
+    WHERE NOT EXISTS (
+        SELECT FROM memfw.requests r
+        WHERE r.tenant = name AND r.memory = equal.memory AND r.kind IN ('retire', 'erase') AND r.refusal IS NULL OFFSET 0)
+    ORDER BY equal.filed DESC LIMIT 1;
+    -- These are retries whatever has followed: a write of a stated time, a correction, and a batch's row from before the batch.
+    IF NOT FOUND OR content ->> 'at' IS NOT NULL OR content ? 'replaces'
+        OR (current_setting('memfw.batch', true) = 'on' AND newest.of_this_call IS NOT TRUE) THEN
+        RETURN newest.memory;
+    END IF;
+    RETURN CASE WHEN NOT memfw_internal._is_overtaken(name, newest.memory, content) THEN newest.memory END;
 END $$;
 
 CREATE FUNCTION memfw_internal._file_write(name text, content jsonb, write_hash bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
@@ -144,7 +153,7 @@ BEGIN
     IF content ->> 'session' IS NOT NULL THEN
         session_hash := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'session')::text, 'UTF8'));
     END IF;
-    equal := memfw_internal._equal_write(name, write_hash, after, new_id);
+    equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
     IF equal IS NOT NULL THEN
         RETURN equal;
     END IF;
@@ -156,15 +165,15 @@ BEGIN
         CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash, is_bulk)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
-        equal := memfw_internal._equal_write(name, write_hash, after, new_id);
+        equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
         IF equal IS NOT NULL THEN
             DELETE FROM memfw.requests WHERE tenant = name AND id = new_id;
         END IF;
     ELSE
-        equal := memfw_internal._equal_write(name, write_hash, after, new_id);
-        -- No equal after all: the write in the way is being retired.
-        INSERT INTO memfw.requests (tenant, id, kind, memory, body, slot, talk, bulk)
-        SELECT name, new_id, 'write', new_id, content, key_slot, session_hash, is_bulk WHERE equal IS NULL;
+        equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
+        -- No equal after all: the write in the way is being retired, or has been overtaken.
+        INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, talk, bulk)
+        SELECT name, new_id, 'write', new_id, content, write_hash, new_id, key_slot, session_hash, is_bulk WHERE equal IS NULL;
     END IF;
     PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
     RETURN coalesce(equal, new_id);

@@ -25,6 +25,7 @@ _FIGURE = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
+_OPENING_OR_VALUE = re.compile(rf"^(\W*(?:[Tt]he )?\w+ \S+)|(?i:{_FIGURE.pattern})|{_NAME.pattern}")
 _SUBJECT = re.compile(r"\b[A-Z\d][\w.#+]*")
 
 
@@ -32,7 +33,7 @@ class BestSentence:
     """The sentence of a text that has the most of the query's terms."""
 
     def __init__(self, query: Wording, whole: Wording) -> None:
-        self._query, terms = query, query.vocabulary.keys()
+        self.whole, self._query, terms = whole, query, query.vocabulary.keys()
         said = sentences.split(whole.text)
         wordings = map(Wording, said) if len(said) > 1 else [whole]
         best = max(wordings, key=lambda each: len(terms & each.vocabulary.keys()))
@@ -70,13 +71,29 @@ def updates(question: Question, ordered: Group) -> Iterator[tuple[Candidate, Can
     for lower in best[1:]:
         for upper in (each for each in ordered[: ordered.index(lower)] if each in best):
             earlier, later = (lower, upper) if question.asks_for_former else (upper, lower)
+            one_talk = earlier.session is not None and earlier.session == later.session
             if (
                 later.time > earlier.time
                 and _may_pass(question, upper, lower)
-                and _disagree(earlier, later, claim(earlier), claim(later))
+                and _disagree(claim(earlier), claim(later), one_talk)
             ):
                 yield upper, lower
                 break
+
+
+def overtakes(earlier: str, later: str, one_talk: bool) -> bool:
+    """Whether the later note would pass the earlier, in a recall that asks for its values."""
+    old, new = Wording(earlier), Wording(later)
+    if not _are_notes(old, new):
+        return False
+    # A figure or name at the very start tells which one is meant: `Order 12`, `The Paris office`.
+    query = Wording(_OPENING_OR_VALUE.sub(r"\1", old.text))
+    return _disagree(BestSentence(query, old), BestSentence(query, new), one_talk)
+
+
+def note_terms(text: str) -> list[str]:
+    wording = Wording(text)
+    return list(wording.vocabulary) if _are_notes(wording) else []
 
 
 def _may_pass(question: Question, upper: Candidate, lower: Candidate) -> bool:
@@ -86,21 +103,25 @@ def _may_pass(question: Question, upper: Candidate, lower: Candidate) -> bool:
         and lower.weight >= upper.weight
         and lower.score >= share_of("update_score") * upper.score
         # Long texts about the world differ in many figures. Those about the asker bring news.
-        and ((question.is_personal and not question.asks_for_former) or _are_notes(upper, lower))
+        and (
+            (question.is_personal and not question.asks_for_former)
+            or _are_notes(upper.wording, lower.wording)
+        )
     )
 
 
-def _disagree(earlier: Candidate, later: Candidate, old: BestSentence, new: BestSentence) -> bool:
-    missing = old.asked - later.wording.vocabulary.keys()
+def _disagree(old: BestSentence, new: BestSentence, one_talk: bool) -> bool:
+    missing = old.asked - new.whole.vocabulary.keys()
     if not old.asked or 2 * len(missing) > len(old.asked):
         return False
     # In a short note, one word less may be another subject: staging, and not production.
-    if missing and ((_are_notes(earlier, later) and not new.says_changed) or missing & old.named):
+    if missing and (
+        (_are_notes(old.whole, new.whole) and not new.says_changed) or missing & old.named
+    ):
         return False
     differ = any(was - now and now - was for was, now in zip(old.values, new.values, strict=True))
-    one_talk = earlier.session is not None and earlier.session == later.session
     return (differ and new.says_changed) if one_talk else (differ or new.says_changed)
 
 
-def _are_notes(one: Candidate, other: Candidate) -> bool:
-    return max(len(one.wording.vocabulary), len(other.wording.vocabulary)) <= COUNTS["note"]
+def _are_notes(*texts: Wording) -> bool:
+    return all(len(each.vocabulary) <= COUNTS["note"] for each in texts)

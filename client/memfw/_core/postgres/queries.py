@@ -38,10 +38,11 @@ REMEMBER = f"""
     SELECT array_agg(memfw.remember(
         text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s,
         expires, replaces)::text),
-        {_DURABLY}
+        {_DURABLY}, set_config('memfw.batch', 'off', true)
     FROM json_to_recordset(%s) AS (
         text text, source text, trust text, namespace text, session text, at timestamptz,
-        metadata text, key text, derived_from uuid[], expires timestamptz, replaces uuid)
+        metadata text, key text, derived_from uuid[], expires timestamptz, replaces uuid,
+        batch text), set_config('memfw.batch', coalesce(batch, 'off'), true)
 """
 # However few the rows, so that an import's last batch does not overtake the others.
 IMPORT = f"{REMEMBER}, set_config('memfw.filed', 'bulk', true)"
