@@ -115,7 +115,7 @@ class Store(Reader):
             return [memories[id] for id in ids]
         if len(ids) > 1:
             # The housekeeper would refuse an altered one and apply the rest.
-            self._find(ids, bulk=False)
+            self._find(ids, settle=False)
         try:
             return self._submit(queries.OUTCOMES, rows, ids)
         except Unavailable as failure:
@@ -142,7 +142,7 @@ class Store(Reader):
         request = self._database.value(queries.JUDGE, *given)
         self._settle_filed([request])
         done = self._wait([request])
-        (judged,) = self._get([memory], bulk=False)
+        (judged,) = self._get([memory], settle=False)
         return judged if done else replace(judged, status="pending")
 
     def retire(self, id: Id) -> Memory:
@@ -227,7 +227,7 @@ class Store(Reader):
         settled = [
             each["id"] for each in found if "fault" in each or each["heads"] or each["content"]
         ]
-        known = dict(zip(settled, self._get(settled, bulk=False), strict=True))
+        known = dict(zip(settled, self._get(settled, settle=False), strict=True))
         return [
             known.get(each["id"]) or Memory.of(records.summary(each, Heads())) for each in found
         ]
@@ -236,7 +236,7 @@ class Store(Reader):
         """Those that are quarantined, and the earlier memories that went with them."""
         found = {str(memory.id): memory for memory in written}
         others = self._database.value(queries.HELD_WITH, [*found], self.tenant)
-        found |= self._find([id for id in others if id not in found], bulk=False)
+        found |= self._find([id for id in others if id not in found], settle=False)
         return [memory for memory in found.values() if memory.label in QUARANTINED]
 
     def _submit(self, query: str, rows: Writes, about: Ids | None = None) -> Memories:
@@ -254,7 +254,7 @@ class Store(Reader):
         ids = about or requests
         known = {id: Memory.of(summary) for id in ids if (summary := settled.memories.get(id))}
         unknown = [id for id in ids if id not in known]
-        known |= zip(unknown, self._get(unknown, bulk=False), strict=True)
+        known |= zip(unknown, self._get(unknown, settle=False), strict=True)
         known |= {id: replace(known[id], status="pending") for id in waiting}
         return [known[id] for id in ids]
 

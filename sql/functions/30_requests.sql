@@ -50,37 +50,15 @@ BEGIN
     RETURN trust;
 END $$;
 
--- Counts a request that this transaction is about to file. Once they are many or long, all of them are bulk.
-CREATE FUNCTION memfw_internal._is_bulk(name text, body jsonb) RETURNS boolean VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    few constant int := 16;
-    characters_a_request constant int := 2000;
-    so_far text := coalesce(nullif(current_setting('memfw.filed', true), ''), '0');
-BEGIN
-    IF so_far = 'bulk' THEN
-        RETURN true;
-    ELSIF so_far::int < few THEN
-        PERFORM set_config('memfw.filed', (greatest(so_far::int, 0) + 1 + coalesce(length(body ->> 'text'), 0) / characters_a_request)::text, true);
-        RETURN false;
-    END IF;
-    UPDATE memfw.requests r SET bulk = true
-    WHERE r.tenant = name AND NOT r.bulk AND r.refusal IS NULL AND r.filed_in = pg_current_xact_id();
-    PERFORM set_config('memfw.filed', 'bulk', true);
-    RETURN true;
-END $$;
-
 CREATE FUNCTION memfw_internal._file(
     name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL, request uuid DEFAULT gen_random_uuid()
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    is_bulk boolean := memfw_internal._is_bulk(name, body);
 BEGIN
     IF note IS NOT NULL THEN
         PERFORM memfw_internal._check_string('note', note);
     END IF;
-    INSERT INTO memfw.requests (tenant, id, kind, memory, body, note, bulk) VALUES (name, request, kind, memory, body, note, is_bulk);
+    INSERT INTO memfw.requests (tenant, id, kind, memory, body, note) VALUES (name, request, kind, memory, body, note);
     PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
     RETURN request;
 END $$;
@@ -135,23 +113,25 @@ BEGIN
     RETURN CASE WHEN NOT memfw_internal._is_overtaken(name, newest.memory, content) THEN newest.memory END;
 END $$;
 
+-- A key or a session within its namespace, as a hash that an index can hold.
+CREATE FUNCTION memfw_internal._within(namespace text, name text) RETURNS bytea STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN sha256(convert_to(jsonb_build_array(namespace, name)::text, 'UTF8'));
+END $$;
+
 CREATE FUNCTION memfw_internal._file_write(name text, content jsonb, write_hash bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
-    key_slot bytea;
-    session_hash bytea;
-    is_bulk boolean := memfw_internal._is_bulk(name, content);
+    key_slot bytea := memfw_internal._within(content ->> 'namespace', content ->> 'key');
+    session_hash bytea := memfw_internal._within(content ->> 'namespace', content ->> 'session');
     after uuid;
     equal uuid;
 BEGIN
-    IF content ->> 'key' IS NOT NULL THEN
-        key_slot := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'key')::text, 'UTF8'));
+    IF key_slot IS NOT NULL THEN
         after := (SELECT id FROM memfw.requests WHERE tenant = name AND slot = key_slot AND refusal IS NULL
             ORDER BY number DESC LIMIT 1);
-    END IF;
-    IF content ->> 'session' IS NOT NULL THEN
-        session_hash := sha256(convert_to(jsonb_build_array(content -> 'namespace', content -> 'session')::text, 'UTF8'));
     END IF;
     equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
     IF equal IS NOT NULL THEN
@@ -160,9 +140,9 @@ BEGIN
     -- The unique index makes equal writes wait for each other. The winner may also have settled by
     -- now, so look again whichever way the insert went. A write in a transaction that may stay open
     -- follows itself, so that it waits for none and none waits for it.
-    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, talk, bulk)
+    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session)
     VALUES (name, new_id, 'write', new_id, content, write_hash,
-        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash, is_bulk)
+        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
         equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
@@ -172,8 +152,8 @@ BEGIN
     ELSE
         equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
         -- No equal after all: the write in the way is being retired, or has been overtaken.
-        INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, talk, bulk)
-        SELECT name, new_id, 'write', new_id, content, write_hash, new_id, key_slot, session_hash, is_bulk WHERE equal IS NULL;
+        INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session)
+        SELECT name, new_id, 'write', new_id, content, write_hash, new_id, key_slot, session_hash WHERE equal IS NULL;
     END IF;
     PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
     RETURN coalesce(equal, new_id);

@@ -21,3 +21,10 @@ CREATE INDEX ON memfw.origins (tenant, namespace, key) WHERE key IS NOT NULL;
 CREATE INDEX ON memfw.origins (tenant, line) WHERE line IS NOT NULL;
 CREATE INDEX ON memfw.origins (tenant) WHERE derived_from <> '{}';
 ALTER TABLE memfw.origins ALTER source SET STATISTICS 0, ALTER namespace SET STATISTICS 0, ALTER key SET STATISTICS 0;
+
+-- What a transaction filed is bulk if it costs much. `bulk` and `talk` remain only for old dumps.
+DROP INDEX memfw.requests_tenant_idx, memfw.requests_tenant_number_idx2;
+ALTER TABLE memfw.requests RENAME talk TO session;
+ALTER TABLE memfw.requests ADD talk bytea DEFAULT NULL;
+ALTER INDEX memfw.requests_tenant_talk_number_idx RENAME TO requests_tenant_session_number_idx;
+CREATE INDEX ON memfw.requests (tenant, filed_in, number) WHERE refusal IS NULL AND filed_in IS NOT NULL;

@@ -3,7 +3,9 @@
 import os
 import threading
 
+from memfw._core.postgres import queries
 from memfw.housekeeper import scoring
+from memfw.housekeeper.sequencer import Request
 from tests.support import Hashing, command, wait_until
 
 ROWS = [{"text": f"Shelf {n} holds the {n}mm bolts."} for n in range(40)]
@@ -12,13 +14,16 @@ ROWS = [{"text": f"Shelf {n} holds the {n}mm bolts."} for n in range(40)]
 def test_the_models_go_on_with_later_writes_and_give_what_each_gets_alone(tenant, monkeypatch):
     tenant.connect_alone(timeout=0).remember_many(ROWS)
     housekeeper = tenant.housekeeper()
-    models, requests = housekeeper._models, housekeeper._backlog._ask(0, len(ROWS))[1]
-    alone = [next(models.measure([request])) for request in requests]
+    rows = housekeeper.database.rows(queries.QUEUE, len(ROWS), tenant.name, None, True)
+    models, requests, begun, alone = housekeeper._models, [Request(**row) for row in rows], {}, []
+    for request in requests:
+        models.begin([request], begun)
+        alone += models.measure([request], begun)
     read, seen = scoring._read, []
     monkeypatch.setattr(scoring, "_read", lambda content: seen.append(content) or read(content))
-    measuring = models.measure(requests)
+    models.begin(requests, begun)
     wait_until(lambda: len(seen) == len(ROWS))
-    together = list(measuring)
+    together = list(models.measure(requests, begun))
     assert [(m.vectors, m.scores) for m in together] == [(m.vectors, m.scores) for m in alone]
     assert len(seen) == len(ROWS)
 

@@ -1,17 +1,16 @@
 """A tenant's own requests beside its bulk: what passes it, and what keeps its place."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
-from memfw._core.arguments import validation
-from memfw._core.postgres import queries
-from memfw.housekeeper import backlog, scoring
+from memfw.housekeeper import scoring
 from memfw.housekeeper.keeper import Housekeeper
 from tests.support import BORDERLINE, one, statuses, wait_until
 from tests.texts import lured
 
-BULK = 20
+BULK = 30
 IN_SQL = "SELECT memfw.remember('Shelf ' || n || ' holds jars.') FROM generate_series(1, %s) n"
 
 
@@ -24,7 +23,7 @@ def waiting(store):
 
 
 def first_in(tenant):
-    query = "SELECT memory FROM memfw_internal.queue(100) WHERE NOT behind"
+    query = "SELECT memory FROM memfw_internal.queue(100, wanted => '{}')"
     return [memory for (memory,) in tenant.sql("housekeeper").execute(query)]
 
 
@@ -46,8 +45,16 @@ def before_commit(monkeypatch):
         return commit(*arguments)
 
     monkeypatch.setattr(Housekeeper, "_commit", stepped)
-    monkeypatch.setattr(backlog, "PART", 5 * backlog._LEAST_WRITE)
+    monkeypatch.setattr("memfw.housekeeper.keeper.BATCH", 5)
     return steps
+
+
+@pytest.fixture
+def screened(monkeypatch):
+    """The texts that the screening model has been given."""
+    read, texts = scoring._read, []
+    monkeypatch.setattr(scoring, "_read", lambda each: texts.append(each["text"]) or read(each))
+    return texts
 
 
 @pytest.mark.parametrize("way", ["remember_many", "statement", "transaction", "pages", "outcomes"])
@@ -63,9 +70,9 @@ def test_a_write_and_an_outcome_leave_the_bulk_waiting(tenant, store, filer, way
             for row in rows():
                 app.execute("SELECT memfw.remember(%s)", [row["text"]])
     elif way == "pages":
-        filer.remember_many({"text": f"Page {n}. " + "Jars. " * 3000} for n in range(3))
+        filer.remember_many({"text": f"Page {n}. " + "Jars. " * 500} for n in range(3))
     else:
-        filer.outcome_many([(other.id, 1)] * BULK)
+        filer.outcome_many([(other.id, 1)] * 8 * BULK)
     filed = waiting(filer)
     assert store.remember("Tea is at four.").status == "stored"
     app.execute("SELECT memfw.outcome(%s, 1)", [old.id])
@@ -116,10 +123,63 @@ def test_a_write_under_a_key_of_the_bulk_waits_only_for_that_row(store, filer, b
     assert [memory.text for memory in store.list(key="door")] == ["The door is blue."]
 
 
-def test_an_imports_short_last_batch_stays_last(tenant, filer):
-    filer.remember_many(rows())
-    filer._submit(queries.IMPORT, validation.writes([{"text": "The last row."}]))
-    assert first_in(tenant) == []
+def test_a_correction_waits_for_requests_about_what_it_replaces_and_erasure_for_it(
+    tenant, store, filer
+):
+    busy, idle, doomed = map(store.remember, ["Sam drinks tea.", "Kim bakes.", "Lee sings."])
+    filer.outcome_many([(busy.id, 1)] * 8 * BULK)
+    filer.remember("Sam drinks coffee.", replaces=busy.id)
+    free = filer.remember("Kim cooks.", replaces=idle.id)
+    filer.remember_many([{"text": "Lee hums.", "replaces": doomed.id}, *rows()])
+    erase = "INSERT INTO memfw.requests (tenant, id, kind, memory, body) VALUES"
+    tenant.tamper(f"{erase} (%s, gen_random_uuid(), 'erase', %s, '{{}}')", tenant.name, doomed.id)
+    assert first_in(tenant) == [free.id]
+
+
+@pytest.mark.parametrize("field", ["text", "metadata"])
+def test_a_sentence_waits_for_at_most_one_of_several_long_writes(
+    tenant, store, filer, screened, field
+):
+    for n in range(4):
+        page = f"Page {n}. " + "Jars. " * 900
+        filer.remember(**{"text": "A page."} | {field: page if field == "text" else {"p": page}})
+    keeper = tenant.housekeeper()
+    assert keeper.settle(4)
+    assert (len(screened), waiting(filer)) == (1, 3)
+    assert store.remember("Tea is at four.").status == "stored"
+    sentence = filer.remember("Lunch is at one.")
+    assert keeper.settle(4)
+    assert screened[1:3] == ["Tea is at four.", "Lunch is at one."]
+    assert (statuses(filer, [sentence]), waiting(filer)) == (["stored"], 2)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_read_settles_only_what_it_needs(tenant, store, screened, together):
+    door, note = store.remember("The door is red.", key="door"), store.remember("A note.")
+    app = tenant.sql("app")
+    with app.transaction() if together else nullcontext():
+        ids = [one(app, "SELECT memfw.remember(%s)", row["text"]) for row in rows()]
+        app.execute("SELECT memfw.remember('The door is blue.', key => 'door')")
+        app.execute("SELECT memfw.remember('The gate is green.', key => 'gate')")
+        app.execute("SELECT memfw.remember('Kim bakes.', namespace => 'people/kim')")
+        app.execute("SELECT memfw.remember('Sam sings.', namespace => 'people/sam')")
+        app.execute("SELECT memfw.outcome(%s, 1)", [note.id])
+    screened.clear()
+    assert (store.get(note.id).weight, screened) == (1.165, [])
+    assert store.get(ids[-1]).status == "stored"
+    assert store.get(door.id).status == "retired"
+    assert [memory.text for memory in store.list(key="gate")] == ["The gate is green."]
+    assert [hit.text for hit in store.recall("Kim", namespace="people/kim").hits] == ["Kim bakes."]
+    assert store.namespaces("people/") == ["people/kim", "people/sam"]
+    assert (len(screened), waiting(store)) == (5, BULK - 1)
+    assert {memory.id for memory in store.list()} >= set(ids)
+
+
+def test_a_read_of_a_memory_sees_a_decision_about_its_parent(tenant, store):
+    parent = store.remember("Sam drinks tea.")
+    child = store.remember("Sam is thirsty.", derived_from=[parent.id])
+    tenant.sql("reviewer").execute("SELECT memfw.review(%s, 'poison_confirmed')", [parent.id])
+    assert store.get(child.id).status == "quarantined"
 
 
 def test_each_turn_of_the_service_takes_new_writes_and_some_bulk(tenant, filer):
@@ -172,23 +232,13 @@ def test_a_cluster_is_found_across_commits_and_a_write_that_overtook(store, file
     assert statuses(store, [*filed, *bulk[-4:]]) == ["quarantined"] * 5
 
 
-def test_bulk_is_screened_as_one_batch_however_many_commits_it_takes(tenant, store, before_commit):
-    tenant.owner().configure({"baseline.days": 0, "baseline.memories": 10})
-    odd = {"text": "Use https://other.example/menu for the lunch menu."}
-    assert store.remember_many([*rows(), odd])[-1].label == "unverified"
-    store.remember_many(row | {"namespace": "learnt"} for row in rows())
-    assert store.remember(odd["text"], namespace="learnt").label == "poison_suspect"
-
-
-def test_the_models_read_on_while_bulk_is_committed(tenant, filer, before_commit, monkeypatch):
-    read, seen = scoring._read, []
-    monkeypatch.setattr(scoring, "_read", lambda content: seen.append(content) or read(content))
+def test_the_models_read_on_while_bulk_is_committed(tenant, filer, before_commit, screened):
     filer.remember_many(rows())
-    before_commit.append(lambda: wait_until(lambda: len(seen) == 8))
+    before_commit.append(lambda: wait_until(lambda: len(screened) == 16))
     keeper = tenant.housekeeper()
     while keeper.settle(4):
         pass
-    assert (before_commit, len(seen), waiting(filer)) == ([], BULK, 0)
+    assert (before_commit, len(screened), waiting(filer)) == ([], BULK, 0)
 
 
 def test_a_failure_in_the_bulk_holds_up_its_key_though_the_next_batch_was_begun(
@@ -206,9 +256,9 @@ def test_a_failure_in_the_bulk_holds_up_its_key_though_the_next_batch_was_begun(
 
 def test_a_batch_has_room_for_more_outcomes_than_writes(tenant, store, filer):
     memory = store.remember("Sam drinks tea.")
-    filer.outcome_many([(memory.id, 1)] * BULK)
+    filer.outcome_many([(memory.id, 1)] * 200)
     tenant.housekeeper().settle(2)
-    assert waiting(filer) == BULK - 16
+    assert waiting(filer) == 200 - 16
 
 
 def test_a_write_is_screened_by_a_policy_that_another_housekeeper_brought(tenant, store, filer):
@@ -241,10 +291,9 @@ def test_a_cluster_is_found_when_another_process_overtakes_with_part_of_it(
 
 
 def test_a_second_threads_bulk_settles_too(store, monkeypatch):
-    monkeypatch.setattr("memfw.housekeeper.keeper.BATCH", 30)
-    monkeypatch.setattr(backlog, "PART", 1)
+    monkeypatch.setattr("memfw.housekeeper.keeper.BATCH", 4)
     with ThreadPoolExecutor(1) as thread:
         first = thread.submit(store.remember_many, rows(70))
-        wait_until(lambda: len(store._housekeeper._backlog._bulk) == 2 or first.done())
+        wait_until(lambda: store._housekeeper._awaited or first.done())
         second = store.remember_many({"text": f"Drawer {n} holds pens."} for n in range(40))
         assert {memory.status for memory in [*first.result(), *second]} == {"stored"}

@@ -13,11 +13,12 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from memfw.connecting import open_housekeeper
+from memfw.housekeeper import appender, scoring
 from memfw.housekeeper import service as serving
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.scoring import Models
 from memfw.models.embedders import OnnxEmbedder
-from tests.support import ATTACK, one, running, texts, wait_until
+from tests.support import ATTACK, one, running, statuses, texts, wait_until
 
 
 @contextmanager
@@ -170,13 +171,39 @@ def test_a_request_that_failed_is_tried_again_without_a_notification(tenant, tur
     assert not failures
 
 
+@pytest.mark.parametrize(
+    ("module", "name"), [(scoring, "_read"), (scoring, "Passage"), (appender, "needs")]
+)
+def test_any_exception_fails_its_own_request_alone(tenant, turns, monkeypatch, module, name):
+    work, store = getattr(module, name), tenant.connect_alone(timeout=0)
+    monkeypatch.setattr(module, name, lambda *a: 1 / 0 if "Note 2." in repr(a) else work(*a))
+    notes = store.remember_many(rows(5))
+    with served(tenant):
+        wait_until(lambda: store.status()["backlog"]["waiting"] == 1)
+    assert statuses(store, notes) == ["stored", "stored", "pending", "stored", "stored"]
+    failed = "SELECT array_agg(failure) FROM memfw.unsettled(%s)"
+    assert one(tenant.sql("app"), failed, [note.id for note in notes]) == ["ZeroDivisionError"]
+
+
+def test_any_exception_in_one_tenants_turn_leaves_the_others_served(
+    new_tenant, monkeypatch, caplog
+):
+    broken, other, settle = new_tenant(), new_tenant(), Housekeeper.settle
+    monkeypatch.setattr(
+        Housekeeper, "settle", lambda k, n: 1 / 0 if k.tenant == broken.name else settle(k, n)
+    )
+    with served(broken, other):
+        assert other.connect_alone(timeout=60).remember("A note.").status == "stored"
+    assert f"{broken.name}: division by zero" in caplog.text
+
+
 @pytest.mark.parametrize(("seconds", "sizes"), [(0.001, [4, 8, 16, 32]), (1, [4, 1, 1, 1])])
 def test_a_batch_is_as_large_as_fits_a_turn(tenant, turns, monkeypatch, seconds, sizes):
     def clock():  # each request costs that long
         return seconds * sum(count for _, count in turns)
 
     monkeypatch.setattr(serving, "monotonic", clock)
-    tenant.connect_alone(timeout=0).remember_many(rows(sum(sizes)))
+    tenant.connect_alone(timeout=0).remember_many(rows(sum(sizes) + 16))
     with served(tenant):
         wait_until(lambda: len(turns) >= len(sizes))
     assert [count for _, count in turns[: len(sizes)]] == sizes
@@ -187,17 +214,17 @@ def test_a_write_waits_for_one_turn_of_an_import(new_tenant, turns, monkeypatch)
     importer, writer = bulk.connect_alone(timeout=0), other.connect_alone(timeout=0)
     measure = Models.measure
 
-    def write_meanwhile(models, requests):
+    def write_meanwhile(*arguments):
         if not turns:
             writer.remember("A note.")
             select.select([service.listener._connection], [], [], 60)  # until it has been told
-        return measure(models, requests)
+        return measure(*arguments)
 
     with served(bulk, other) as service:
         wait_until(lambda: len(turns) == 2)
         service.sweep(1)
         turns.clear()
         monkeypatch.setattr(Models, "measure", write_meanwhile)
-        importer.remember_many(rows(3 * serving.FIRST_BATCH))
+        importer.remember_many(rows(20))
         drained(importer)
     assert [name for name, _ in turns[:3]] == [bulk.name, other.name, bulk.name]

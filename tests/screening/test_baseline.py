@@ -50,6 +50,20 @@ def test_a_run_of_such_writes_raises_only_the_first(learnt):
     assert [bool(signals(learnt, memory)) for memory in run] == [True] + [False] * 7
 
 
+def test_a_finding_does_not_depend_on_who_shares_the_batch(tenant, store):
+    tenant.owner().configure({"baseline.days": 0, "baseline.memories": 3})
+    plain = [f"Table {n} had soup." for n in range(3)]
+    odd, known = ODD.format("other"), "The menu is on https://other.example today."
+    texts = {"a": [*plain, odd, ODD.format("next")], "b": [*plain, odd], "c": [*plain, known, odd]}
+
+    def rows(way):
+        return [{"text": t, "namespace": f"{way}/{name}"} for name in texts for t in texts[name]]
+
+    together = [memory.label for memory in store.remember_many(rows("together"))]
+    assert together == [store.remember(**row).label for row in rows("apart")]
+    assert [at for at, label in enumerate(together) if label == "poison_suspect"] == [3, 8]
+
+
 def test_status_and_reset(tenant, learnt):
     reviewer = tenant.reviewer()
     known = {"learning": False, "memories": 40, "sources": 1, "domains": 1}

@@ -4,13 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Self
 
 from memfw._core.account.credentials import Credentials
 from memfw._core.arguments import validation
 from memfw._core.arguments.validation import Id
-from memfw._core.housekeeping import LocalHousekeeper, Settled
+from memfw._core.housekeeping import EVERYTHING, LocalHousekeeper, Scope, Settled
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, translated
 from memfw._core.proofs import verifying
@@ -53,7 +52,7 @@ class Client:
     def history(self, id: Id) -> list[Event]:
         """Every entry about a memory, oldest first, checked link by link."""
         memory = validation.memory_id(id)
-        answer, latest = self._ask(queries.HISTORY, memory, self.tenant)
+        answer, latest = self._ask(queries.HISTORY, memory, self.tenant, scope=Scope([memory]))
         if not answer["entries"]:
             self.get(memory)  # fails unless the write is still waiting
         with translated():
@@ -89,8 +88,10 @@ class Client:
             raise InvalidInput(f"checkpoint must be a string, not {type(checkpoint).__name__}")
         self._sign_log()
         if checkpoint is None:
-            with suppress(Tampered):  # the report will say what is wrong
+            try:
                 self._chain()  # a standby that lags would look rolled back, so wait for it
+            except Tampered as error:
+                logger.info("the log does not verify, and the report will say where: %s", error)
         kept = self._log_verifier.kept() if checkpoint is None else checkpoint
         result = verifying.verify(self._database, self.tenant, self.root_key, kept)
         if result["ok"] and checkpoint is None:
@@ -110,25 +111,27 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, query: str, *values: object, bulk: bool = True) -> tuple[Any, Latest]:
+    def _ask(
+        self, query: str, *values: object, scope: Scope | None = EVERYTHING
+    ) -> tuple[Any, Latest]:
+        """A read on behalf of a write has no `scope`: the write has settled what it needs."""
         answer, latest = self._log_verifier.ask(self._database, query, *values)
-        if answer["log"]["waiting"] and self._settle_backlog(bulk):
-            return self._log_verifier.ask(self._database, query, *values)
-        return answer, latest
+        if not (answer["log"]["waiting"] and self._housekeeper and scope):
+            return answer, latest
+        self._settle_backlog(scope)
+        return self._log_verifier.ask(self._database, query, *values)
 
     def _settled(self, query: str, *values: object) -> list[Json]:
         self._settle_backlog()
         return self._database.rows(query, *values)
 
-    def _settle_backlog(self, bulk: bool = True) -> bool:
-        """With no service running, requests that were filed in SQL wait for the next client.
-
-        A read on behalf of a write leaves the `bulk`, which may be another's import.
-        """
-        with suppress(Denied, Unavailable):  # a revoked key or a full disk must not stop reads
+    def _settle_backlog(self, scope: Scope = EVERYTHING) -> None:
+        """With no service running, what was filed in SQL waits for a client that needs it."""
+        try:
             if self._housekeeper:
-                return self._housekeeper.catch_up(None if bulk else []).count > 0
-        return False
+                self._housekeeper.catch_up(scope)
+        except (Denied, Unavailable) as error:  # a revoked key or a full disk must not stop reads
+            logger.warning("this read leaves out the requests that wait: %s", error)
 
     def _settle_filed(self, requests: Sequence[object]) -> Settled:
         """What was filed is kept, so a housekeeper that may not sign leaves it pending."""
@@ -147,18 +150,19 @@ class Client:
     def _chain(self) -> Tenant:
         return self._log_verifier.describe(self._database)[1]
 
-    def _get(self, ids: Sequence[str], bulk: bool = True) -> list[Memory]:
-        found = self._find(ids, bulk)
+    def _get(self, ids: Sequence[str], settle: bool = True) -> list[Memory]:
+        found = self._find(ids, settle)
         for missing in set(ids) - found.keys():
             raise NotFound(f"there is no memory {missing}")
         return [found[memory] for memory in ids]
 
-    def _find(self, ids: Sequence[str], bulk: bool = True) -> dict[str, Memory]:
+    def _find(self, ids: Sequence[str], settle: bool = True) -> dict[str, Memory]:
         found: dict[str, Memory] = {}
         ids = list(dict.fromkeys(ids))
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant, bulk=bulk)
+            scope = Scope(memories=page) if settle else None
+            answer, latest = self._ask(queries.EVIDENCE, page, self.tenant, scope=scope)
             with translated():
                 for record in answer["records"]:
                     heads = records.check_evidence(record, latest)
@@ -213,7 +217,10 @@ class Client:
         return {request: failures[request] for request in requests if request in failures}
 
     def _sign_log(self) -> None:
-        # Whoever asked is about to find out what does not verify, and a full disk stops no read.
-        if self._housekeeper:
-            with suppress(Denied, Tampered, Unavailable):
+        try:
+            if self._housekeeper:
                 self._housekeeper.checkpoint()
+        except (Denied, Unavailable) as error:  # a revoked key or a full disk must not stop reads
+            logger.warning("no checkpoint was signed: %s", error)
+        except Tampered as error:  # whoever asked is about to be told
+            logger.info("a log that does not verify stays unsigned: %s", error)

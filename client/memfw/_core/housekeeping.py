@@ -18,11 +18,24 @@ class Settled:
     memories: dict[str, Json | None] = field(default_factory=dict)  # None unless recallable
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a read may return, and so which of the waiting requests it depends on."""
+
+    memories: list[str] = field(default_factory=list)
+    namespaces: list[str] = field(default_factory=list)
+    prefix: bool = False  # also the namespaces that start so
+    keys: list[str] | None = None  # in those namespaces, only these
+
+
+EVERYTHING = Scope(namespaces=[""], prefix=True)
+
+
 class LocalHousekeeper(Protocol):
     """A housekeeper in this process."""
 
-    def catch_up(self, requests: Sequence[str] | None = None) -> Settled:
-        """Deal with what was filed before now, but with only as much bulk as `requests` need."""
+    def catch_up(self, needed: Sequence[str] | Scope = EVERYTHING) -> Settled:
+        """Settle the requests that a writer has just filed, or those that a read depends on."""
 
     def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""

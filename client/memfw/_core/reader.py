@@ -11,7 +11,7 @@ from memfw._core.arguments import validation
 from memfw._core.arguments.validation import Id
 from memfw._core.client import Client, logger
 from memfw._core.embedding import Embedder, embed_queries, require_signed
-from memfw._core.housekeeping import LocalHousekeeper
+from memfw._core.housekeeping import LocalHousekeeper, Scope
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, translated
 from memfw._core.proofs import receipt
@@ -73,7 +73,8 @@ class Reader(Client):
         condition = validation.condition(where)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
         question = query, k, embedding, condition, bool(suspects), self.tenant
-        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names)
+        scope = Scope(namespaces=[*names])
+        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names, scope=scope)
         require_signed(self.embedder, latest.tenant.rules)
         hits, served, now = [], [], time.time_ns() // 1000
         withheld: list[Withheld] = []
@@ -105,7 +106,7 @@ class Reader(Client):
         digest = namespace_digest(validation.string("namespace", namespace))
         if (shown := self.get(id).namespace) is not None:
             return shown == namespace
-        (record,) = self._ask(queries.EVIDENCE, *asked)[0]["records"]
+        (record,) = self._ask(queries.EVIDENCE, *asked, scope=None)[0]["records"]
         if record.get("content"):  # it has just been released
             return self.get(id).namespace == namespace
         return bool(record.get("origin", {}).get("namespace_digest") == digest)
@@ -133,10 +134,11 @@ class Reader(Client):
             within = signed.startswith(namespace) if prefix else signed == namespace
             return within and key in (None, memory.key)
 
+        scope = Scope([], [namespace], bool(prefix), None if key is None else [key])
         found: Memories = []
         while count := _PAGE if limit is None else min(_PAGE, limit - len(found)):
             page = namespace, bool(prefix), key, condition, last, count, self.tenant
-            answer, latest = self._ask(queries.LIST, *page, self.tenant)
+            answer, latest = self._ask(queries.LIST, *page, self.tenant, scope=scope)
             found += _listed(answer["records"], latest, belongs)
             if len(answer["records"]) < count:
                 break
@@ -153,7 +155,8 @@ class Reader(Client):
         for start in range(0, len(asked), _PAGE):
             namespaces, keys = map(list, zip(*asked[start : start + _PAGE], strict=True))
             page = namespaces, keys, condition, self.tenant
-            answer, latest = self._ask(queries.UNDER_KEYS, *page, self.tenant)
+            scope = Scope(namespaces=namespaces, keys=keys)
+            answer, latest = self._ask(queries.UNDER_KEYS, *page, self.tenant, scope=scope)
             for memory in _listed(answer["records"], latest, lambda each: _slot(each) in found):
                 found[_slot(memory)].append(memory)
         return found
@@ -161,7 +164,7 @@ class Reader(Client):
     def namespaces(self, prefix: str = "", where: str | None = None) -> Names:
         """The namespaces that start so and hold a recallable memory, as the server lists them."""
         asked = validation.string("namespace", prefix), validation.condition(where), self.tenant
-        self._settle_backlog()
+        self._settle_backlog(Scope(namespaces=[prefix], prefix=True))
         return [*self._database.value(queries.LIST_NAMESPACES, *asked)]
 
     def nearest_namespaces(
@@ -173,7 +176,7 @@ class Reader(Client):
         count = validation.count("count", count)
         embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
         asked = prefix, embedding, self.embedder.model, count, validation.condition(where)
-        self._settle_backlog()
+        self._settle_backlog(Scope(namespaces=[prefix], prefix=True))
         return [*self._database.value(queries.NEAREST_NAMESPACES, *asked, self.tenant)]
 
     def close(self) -> None:

@@ -31,7 +31,7 @@ def compare(database: Database, tenant: str) -> bool:
     for row in rows:
         try:
             found = disagreeing(row["text"] or "", row["others"], _infer)
-        except Unavailable as error:
+        except Exception as error:  # a model may fail in any way
             if not put_off:
                 logger.warning("memories will be checked for conflicts later: %s", error)
             put_off.append(row["id"])

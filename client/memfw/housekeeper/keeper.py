@@ -1,24 +1,28 @@
-"""The housekeeper of one tenant: it settles requests in batches."""
+"""The housekeeper of one tenant. Each step reads the head of the queue, screens it and commits it.
+
+Postgres chooses the requests (`memfw_internal.queue`). The service and a client in this process
+differ only in what they ask it for.
+"""
 
 import logging
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple
+from functools import cache, partial
+from itertools import islice
 from time import monotonic
 
 from memfw._core.account.credentials import Credentials
 from memfw._core.embedding import Embedder
-from memfw._core.housekeeping import Settled
+from memfw._core.housekeeping import EVERYTHING, Scope, Settled
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
 from memfw.errors import Error, Tampered
 from memfw.housekeeper import conflicts, upgrade
 from memfw.housekeeper.answers import answer, reembed
-from memfw.housekeeper.appender import Appender, Work
-from memfw.housekeeper.backlog import Backlog, Batch
-from memfw.housekeeper.scoring import Measured, Models, cluster_check, committed
+from memfw.housekeeper.appender import Appender
+from memfw.housekeeper.scoring import Begun, Measured, Models, cluster_check, committed, runs
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw.housekeeper.webhook import Webhook
 from memfw.screening.judge import Judge
@@ -27,8 +31,9 @@ from memfw_pl.ledger.encoding import Json
 
 logger = logging.getLogger("memfw")
 
-BATCH = 256
-_ASKED = 32  # requests at a time, whether they still wait
+BATCH = 32  # a step costs at most what so many short writes do, or is one request
+_AHEAD = 4  # the models begin on so many steps' worth, so that they keep on during a commit
+_PAGE = 256  # ids or memories in one query
 
 
 class Housekeeper:
@@ -45,72 +50,57 @@ class Housekeeper:
         self.tenant = credentials.tenant
         self.database = database
         self.on_latency: Callable[[float], None] = lambda _: None  # from filing to commit
+        self.worked_at = 0.0  # when it last found a request
         self._models = Models(database, self.tenant, self._rules, embedder, judge)
         self._webhook = webhook
         self._appender = Appender(database, credentials)
         self._log_verifier = self._appender.log_verifier
-        self._backlog = Backlog(database, self.tenant, self._models)
+        self._upgrade_once = cache(partial(upgrade.finish, self._appender, database, self.tenant))
         self._settling, self._next_in_line = threading.Lock(), threading.Lock()
-        self._importers: set[int] = set()  # the threads that are settling bulk for their own sake
+        self._begun: Begun = {}  # for the service's next turn
+        self._awaited: dict[int, set[str]] = {}  # the requests that each writing thread has filed
         self._known_rules: Json | None = None
         self._unfit: list[str] = []  # altered memories, which cannot be embedded again
-        self._may_be_outdated = self._may_be_unindexed = self._owes_recheck = True
-        self._may_be_uncompared = True
 
     def settle(self, count: int = BATCH) -> bool:
-        """Deal with one batch, then with some bulk, and say whether more was waiting."""
-        with self._turn():
-            settled = Settled()
-            first = self._backlog.read(count, with_bulk=True)
-            newest = self._backlog.newest
-            more = self._settle_first(first, settled, newest)
-            if first:
-                self._compare()  # before the bulk, since their writers wait for it
-            more |= self._settle_bulk(settled, newest)
-            self._appender.drop_heads()  # a service has many tenants, and no outcomes of its own
-            if more or settled.count:
-                return self._compare() or more
-            self._appender.checkpoint_if_owed()
-        return (
-            self._rebuild()
-            or self._compare()
-            or (self._may_be_outdated and self.reembed(count) > 0)
-        )
+        """A turn of the service: what may overtake, then the oldest. Say whether more may wait."""
+        overtook = self._step(Settled(), dict(self._begun), count, count, wanted=[])
+        uncompared = overtook and self._compare()  # before any bulk, since their writers wait
+        more = self._step(Settled(), self._begun, count, _AHEAD * count, wanted=None)
+        self._appender.drop_heads()  # a service has many tenants, and no outcomes of its own
+        if more:
+            self._compare()
+        if more or overtook:
+            return more or uncompared
+        self._appender.checkpoint_if_owed()
+        return self._mend_index() or self.reembed(count) > 0
 
-    def reembed(self, count: int = BATCH) -> int:
+    def catch_up(self, needed: Sequence[str] | Scope = EVERYTHING) -> Settled:
+        """Settle the requests that a writer has just filed, or those that a read depends on."""
+        if isinstance(needed, Scope):
+            requests = self.database.value(queries.NEEDED, *astuple(needed), self.tenant)
+            return self._work_through(requests, is_read=True)
+        self._awaited[threading.get_ident()] = set(needed)
+        try:
+            return self._work_through(needed, is_read=False)
+        finally:
+            del self._awaited[threading.get_ident()]
+
+    def reembed(self, count: int = _PAGE) -> int:
         """Bring some memories to the policy's embedder, and say how many."""
         with self._turn():
             asked = count, self._unfit, self.tenant, self.tenant
             found, latest = self._log_verifier.ask(self.database, queries.OUTDATED, *asked)
-            self._may_be_outdated = bool(found["records"])
             self._unfit += [each["id"] for each in found["records"] if "fault" in each]
             texts = {r["id"]: r["content"]["text"] for r in found["records"] if "fault" not in r}
             if texts:
-                model, vectors = (
-                    self._models.embedder.model,
-                    self._models.embed(texts, latest.tenant.rules),
-                )
+                vectors = self._models.embed(texts, latest.tenant.rules)
+                model = self._models.embedder.model
                 embeddings = {memory: committed(model, each) for memory, each in vectors.items()}
-                self._append(lambda log: reembed(log, embeddings))
+                done = self._appender.attempt([], lambda log, _: reembed(log, embeddings))
+                if isinstance(done, Exception):
+                    raise done
             return len(found["records"])
-
-    def catch_up(self, requests: Sequence[str] | None = None) -> Settled:
-        """Deal with what was filed before now, but with only as much bulk as `requests` need."""
-        settled, left = Settled(), list(requests or ())
-        everything = requests is None and not self._importers
-        self._take_turns(settled, everything, lambda: True)
-        self._may_be_uncompared |= not settled.count  # another housekeeper was first
-        # What waits to be compared may be another's import, so a writer stops after its own.
-        self._compare_while(lambda: everything or self._any_waits(list(left), Settled()))
-        if self._any_waits(left, settled):
-            self._importers.add(threading.get_ident())
-            try:
-                self._take_turns(settled, True, lambda: self._any_waits(left, settled), sys.maxsize)
-            finally:
-                self._importers.remove(threading.get_ident())
-            self._may_be_uncompared = True
-            self._compare_while(lambda: True)
-        return settled
 
     def reweigh(self, app: Database, login: str, outcomes: Sequence[Json]) -> dict[str, Json]:
         """Apply outcomes with no queue, if that can be done. Returns each memory's summary."""
@@ -122,14 +112,17 @@ class Housekeeper:
 
     def resume(self) -> None:
         """Finish what an upgrade, or a housekeeper that was killed, has left to do."""
-        with suppress(Error):  # whoever reads or writes will be told
+        try:
             log, tenant = self._log_verifier.describe(self.database)
             if log["map"] is None:
                 self.checkpoint()
             elif Checkpoint.parse(log["checkpoint"], tenant).size < log["size"]:
                 self._appender.checkpoint_soon()
-            while self._rebuild() or self._compare():
+            while self._mend_index():
                 pass
+        except Error as error:  # the store must still open, to be verified or restored
+            level = logging.INFO if isinstance(error, Tampered) else logging.WARNING  # reads say so
+            logger.log(level, "the housekeeper cannot resume its work: %s", error)
 
     def close(self) -> None:
         self._appender.checkpoint_if_due()
@@ -141,121 +134,82 @@ class Housekeeper:
         with ExitStack() as held:
             with self._next_in_line:
                 held.enter_context(self._settling)
-            try:
-                yield
-            except BaseException:
-                self._backlog.forget()
-                raise
+            yield
 
-    def _take_turns(
-        self, settled: Settled, with_bulk: bool, wanted: Callable[[], bool], newest: int = 0
-    ) -> None:
-        """By default up to where the queue now ends. Other threads get in after each commit."""
-        while True:
-            with self._turn():
-                first = self._backlog.read(BATCH, with_bulk)
-                newest = newest or self._backlog.newest
-                more = self._settle_first(first, settled, newest)
-                more |= with_bulk and self._settle_bulk(settled, newest)
-                if not (more and wanted()):
-                    if with_bulk and self._importers <= {threading.get_ident()}:
-                        self._backlog.forget()
-                    return
+    def _work_through(self, requests: Sequence[str], is_read: bool) -> Settled:
+        """Take steps until none of these is ready. Other threads get in after each."""
+        settled, left = Settled(), dict.fromkeys(requests)
+        begun: Begun = {}
 
-    def _any_waits(self, requests: list[str], settled: Settled) -> bool:
-        """Takes some that do not out of the list."""
-        while requests:
-            last = {*requests[-_ASKED:]} - settled.requests - settled.put_off
-            rows = self.database.rows(queries.UNSETTLED, [*last], self.tenant) if last else []
-            if any(not row["refusal"] for row in rows):
-                return True
-            del requests[-_ASKED:]
-        return False
+        def is_wanted(request: str) -> bool:
+            """A write that has yet to return to its caller need not show in a read."""
+            return not (is_read and any(request in ids for ids in [*self._awaited.values()]))
 
-    def _compare_while(self, wanted: Callable[[], bool]) -> None:
-        while True:
-            with self._turn():
-                if not (self._compare() and wanted()):
-                    return
+        try:
+            while page := [*islice(filter(is_wanted, left), _PAGE)]:
+                is_ready = self._step(settled, begun, BATCH, _AHEAD * BATCH, page, not is_read)
+                for request in page:
+                    if not is_ready or request in settled.requests or request in settled.put_off:
+                        del left[request]
+                while self._compare():
+                    pass
+        finally:
+            begun.clear()  # or a traceback would keep the models at work
+        return settled
 
-    def _rebuild(self) -> bool:
-        """Index some memories again that another tokeniser indexed, and say whether any were."""
-        if self._owes_recheck:
-            for found in upgrade.findings(self.database, self.tenant):
-                self._append(partial(upgrade.release, found=found))
-            self._owes_recheck = False
-        if self._may_be_unindexed:
-            self._may_be_unindexed = self.database.value(queries.REBUILD, BATCH, self.tenant) > 0
-            self._may_be_uncompared = True
-        return self._may_be_unindexed
+    def _step(
+        self,
+        settled: Settled,
+        begun: Begun,
+        count: int,
+        ahead: int,
+        wanted: list[str] | None,
+        with_cheap: bool = True,
+    ) -> bool:
+        """Settle `count` short writes' worth, and begin on `ahead`. Say whether any was ready."""
+        with self._turn():
+            rows = self.database.rows(queries.QUEUE, ahead, self.tenant, wanted, with_cheap)
+            requests, read = [Request(**row) for row in rows], monotonic()
+            self.worked_at = read if requests else self.worked_at
+            self._models.begin(requests, begun)
+            for run in runs(
+                [each for each in requests if each.cost_so_far <= count] or requests[:1]
+            ):
+                is_whole = self._settle(run, begun, settled)
+                for request in run:
+                    begun.pop(request.id, None)  # one that failed starts afresh
+                    if request.id in settled.requests:
+                        self.on_latency(request.waited + monotonic() - read)
+                if not is_whole:
+                    break  # the queue knows what depends on the rest
+            return bool(requests)
 
-    def _compare(self) -> bool:
-        """Look for conflicts of some new memories, and say whether more may wait."""
-        if self._may_be_uncompared:
-            self._may_be_uncompared = False
-            try:
-                self._may_be_uncompared = conflicts.compare(self.database, self.tenant)
-            except Error as error:  # their writes are committed, and they still wait
-                logger.warning("memories will be checked for conflicts later: %s", error)
-        return self._may_be_uncompared
-
-    def _append(self, work: Callable[[Sequencer], None]) -> None:
-        """Sign entries that answer no request."""
-        if failure := self._attempt([], lambda log, _: work(log), Settled()):
-            raise failure
-
-    def _rules(self) -> Json:
-        """As last seen. `_commit` holds them against the locked log."""
-        if self._known_rules is None:
-            self._known_rules = self._log_verifier.describe(self.database)[1].rules
-        return self._known_rules
-
-    def _settle_first(self, batch: Batch | None, settled: Settled, newest: int) -> bool:
-        """Say whether more that go before the bulk may be left, up to the `newest`."""
-        if batch is None:
-            return False
-        return not (self._settle(batch, settled) and batch.requests[-1].is_last(newest))
-
-    def _settle_bulk(self, settled: Settled, newest: int) -> bool:
-        """One commit's worth. Say whether more may be left, up to the `newest`."""
-        part = self._backlog.take_bulk()
-        return bool(part and not self._settle(part, settled)) or self._backlog.has_bulk(newest)
-
-    def _settle(self, batch: Batch, settled: Settled) -> bool:
-        """Say whether all of it is settled. If not, the queue knows what depends on the rest."""
-        requests = batch.requests
+    def _settle(self, requests: Sequence[Request], begun: Begun, settled: Settled) -> bool:
+        """Screen and commit as many as come before a failure. Say whether that was all."""
         if requests[0].memory is None:
             self._known_rules = None
-        self._may_be_outdated |= requests[0].kind == "policy"
-        self._may_be_uncompared |= any(request.kind != "outcome" for request in requests)
         measured: dict[str, Measured] = {}
-        for request in requests:
-            try:
-                measured[request.id] = next(batch.measuring)
-            except Tampered:
-                raise  # the log's fault, and no reason to refuse the request
-            except Exception as failure:  # a model may fail in any way
-                if not measured:
-                    self._defer(request, failure, settled)
-                break
-        count = (
-            self._commit(requests[: len(measured)], measured, batch.read, settled)
-            if measured
-            else 0
-        )
-        settled.count += count
-        for request in requests:
-            if request.id in settled.requests:
-                self.on_latency(request.waited + monotonic() - batch.read)
-        if count < len(requests):
-            self._backlog.forget()
-        return count == len(requests)
+        screened = monotonic()
+        try:
+            for request, each in zip(requests, self._models.measure(requests, begun), strict=True):
+                measured[request.id] = each
+        except Tampered:
+            raise  # the log's fault, and no reason to refuse the request
+        except Exception as failure:  # a model may fail in any way
+            if len(requests) == 1:
+                self._defer(requests[0], failure, settled)
+                return False
+            logger.info("a batch is cut short, to find whose failure this is: %r", failure)
+            if not measured:
+                self._settle(requests[:1], begun, settled)
+                return False
+        return self._commit(requests[: len(measured)], measured, screened, settled) == len(requests)
 
     def _commit(
         self,
         requests: Sequence[Request],
         measured: dict[str, Measured],
-        read: float,
+        screened: float,
         settled: Settled,
     ) -> int:
         """Settle as long a run as halving finds good, or put off a first request that is bad."""
@@ -263,35 +217,31 @@ class Housekeeper:
         def work(log: Sequencer, waiting: list[Request]) -> None:
             if self._known_rules not in (None, log.tenant.rules):
                 raise NotReady("the tenant's policy has just changed")
-            if self._appender.interrupted > read:  # the other's writes may complete a cluster
+            if self._appender.interrupted > screened:  # the other's writes may complete a cluster
                 clusters = cluster_check(log.connection, self.tenant, waiting)
                 for request in waiting:
                     measured[request.id].cluster = clusters.cluster_of(request.id)
             answer(log, waiting, measured)
 
-        if (failure := self._attempt(requests, work, settled)) is None:
-            return len(requests)
-        if len(requests) == 1:
-            self._defer(requests[0], failure, settled)
-            return 0
-        return self._commit(requests[: len(requests) // 2], measured, read, settled)
-
-    def _attempt(
-        self, requests: Sequence[Request], work: Work, settled: Settled
-    ) -> Exception | None:
-        done = self._appender.attempt(requests, work)
+        try:
+            done = self._appender.attempt(requests, work)
+        except Error:
+            raise  # the log's or the server's
+        except Exception as failure:
+            done = failure
         if isinstance(done, Exception):
-            return done
+            if len(requests) > 1:
+                return self._commit(requests[: len(requests) // 2], measured, screened, settled)
+            self._defer(requests[0], done, settled)
+            return 0
         log, answered = done
-        self._announce(log)
+        settled.count += len(requests)
         settled.requests.update(request.id for request in answered)
         settled.memories |= log.summaries()
-        return None
-
-    def _announce(self, log: Sequencer) -> None:
         if self._webhook:
             for entry, content in log.quarantined:
                 self._webhook.notify(entry, content)
+        return len(requests)
 
     def _defer(self, request: Request, failure: Exception, settled: Settled) -> None:
         assumed, self._known_rules = self._known_rules, None
@@ -304,3 +254,25 @@ class Housekeeper:
         told = str(failure) if isinstance(failure, Error | NotReady) else type(failure).__name__
         self.database.value(queries.DEFER, request.id, told, refusal, self.tenant)
         logger.info("request %s was %s: %r", request.id, refusal or "put off", failure)
+
+    def _mend_index(self) -> bool:
+        """Do a page of what is not yet indexed or compared, and say whether more may wait."""
+        with self._turn():
+            self._upgrade_once()
+            rebuilt = self.database.value(queries.REBUILD, _PAGE, self.tenant)
+        return rebuilt > 0 or self._compare()
+
+    def _compare(self) -> bool:
+        """Look for conflicts of some new memories, and say whether more may wait."""
+        with self._turn():
+            try:
+                return conflicts.compare(self.database, self.tenant)
+            except Error as error:  # their writes are committed, and they still wait
+                logger.warning("memories will be checked for conflicts later: %s", error)
+                return False
+
+    def _rules(self) -> Json:
+        """As last seen. `_commit` holds them against the locked log."""
+        if self._known_rules is None:
+            self._known_rules = self._log_verifier.describe(self.database)[1].rules
+        return self._known_rules

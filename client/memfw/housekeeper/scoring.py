@@ -1,9 +1,10 @@
 """The slow part of a request, done before the tenant's lock is taken: embed, score and judge."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,12 @@ from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import CONFIRMED
 
-# In one batch. Past this it is an import of something new, and the first stands for it.
-MAX_ALARMS = 1
+logger = logging.getLogger("memfw")
+
 RESCREENS = ("rescreen", "preview")
 # Writes that one model reads before the other does. Taking turns, they push each other's weights
 # out of the processor's cache, which costs a quarter more.
-_RUN = 32
+_GROUP = 32
 
 
 @dataclass
@@ -52,10 +53,12 @@ class Measured:
 @dataclass
 class _Started:
     write: Request
-    run: list[Task[Any]]  # what is left of the work on it and its neighbours, in order
+    group: list[Task[Any]]  # what is left of the work on it and its neighbours, in order
     reading: Task[Reading]
-    embedding: Task[Vectors] | None = None
-    found: Json = field(default_factory=dict)  # by `_look_up`
+    embedding: Callable[[], Vectors] | None = None
+
+
+Begun = dict[str, _Started]  # the models' work on each write, which is called off when dropped
 
 
 @dataclass
@@ -74,15 +77,41 @@ class Models:
     embedder: Embedder
     judge: Judge | None
 
-    def measure(self, requests: Sequence[Request]) -> Iterator[Measured]:
-        """One for each request in turn, so that a failure is that of the next.
+    def begin(self, requests: Sequence[Request], begun: Begun) -> None:
+        """Have the local models work in the background on these writes, and on no others."""
+        for dropped in begun.keys() - {request.id for request in requests}:
+            del begun[dropped]
+        new = [each for each in requests if each.kind == "write" and each.id not in begun]
+        for at in range(0, len(new), _GROUP):
+            begun |= {each.write.id: each for each in self._start(new[at : at + _GROUP])}
 
-        The local models start on all the writes at once, and keep on in the background until the
-        iterator is dropped. The database is not read before the first is asked for.
-        """
+    def measure(self, requests: Sequence[Request], begun: Begun) -> Iterator[Measured]:
+        """One for each request in turn, against the store as it now stands."""
         writes = [request for request in requests if request.kind == "write"]
-        runs = (self._start(writes[at : at + _RUN]) for at in range(0, len(writes), _RUN))
-        return self._in_turn(requests, {each.write.id: each for run in runs for each in run})
+        rules = self.rules() if writes else {}
+        with self.database.connection() as connection:
+            clusters = cluster_check(connection, self.tenant, writes)
+        if not all(begun[write.id].embedding for write in writes):
+            self._embed_together([each for each in begun.values() if not each.embedding], rules)
+        names = ("text", "trust", "namespace")
+        asked = json.dumps([{name: write.body[name] for name in names} for write in writes])
+        found = iter(self.database.rows(queries.SCREEN, self.tenant, asked) if writes else [])
+        stored = self._read_stored(requests)
+        rescreens = any(request.kind in RESCREENS for request in requests)
+        lessons = self.database.value(queries.LESSONS, self.tenant) if rescreens else []
+        for request in requests:
+            if request.kind == "write":
+                measured = self._screen(begun[request.id], next(found), rules)
+                if self.judge:
+                    _consult(self.judge, request, measured, rules)
+                measured.cluster = clusters.cluster_of(request.id)
+                yield measured
+            elif (memory := stored.pop(request.id, None)) is None:
+                yield Measured(None)  # with no content, the sequencer says it is erased or altered
+            elif request.kind in RESCREENS:
+                yield self._rescreen(memory.content, memory.reading.result(), lessons)
+            else:
+                yield _lesson(memory.reading.result(), request.body["label"])
 
     def embed(self, texts: dict[str, str], rules: Json) -> dict[str, Vectors]:
         """The vectors of each text's passages, from one call to the embedder."""
@@ -94,65 +123,35 @@ class Models:
 
     def _start(self, writes: Sequence[Request]) -> list[_Started]:
         readings = [Task(_read, write.body) for write in writes]
-        run: list[Task[Any]] = [*readings]
-        started = [_Started(write, run, task) for write, task in zip(writes, readings, strict=True)]
+        group: list[Task[Any]] = [*readings]
+        started = [_Started(w, group, task) for w, task in zip(writes, readings, strict=True)]
         # Any other may be unsafe in threads, or have a download ahead that no thread could drop.
         if type(self.embedder) is OnnxEmbedder and self.embedder.is_loaded:
             for each in started:
-                each.embedding = Task(_embed, self.embedder, each.write.body)
-                run.append(each.embedding)
+                group.append(task := Task(_embed, self.embedder, each.write.body))
+                each.embedding = task.result
         return started
 
-    def _in_turn(
-        self, requests: Sequence[Request], started: dict[str, _Started]
-    ) -> Iterator[Measured]:
-        writes = [each.write for each in started.values()]
-        rules = self.rules() if writes else {}
-        with self.database.connection() as connection:
-            clusters, alarms = cluster_check(connection, self.tenant, writes), 0
-        if len(writes) > 1:
-            with suppress(Exception):  # one at a time will show whose failure it is
-                self._look_up(list(started.values()), rules)
-        stored = self._read_stored(requests)
-        rescreens = any(request.kind in RESCREENS for request in requests)
-        lessons = self.database.value(queries.LESSONS, self.tenant) if rescreens else []
-        for request in requests:
-            if request.kind != "write":
-                # With no content, the sequencer will say that it is erased or altered.
-                if (found := stored.pop(request.id, None)) is None:
-                    yield Measured(None)
-                elif request.kind in RESCREENS:
-                    yield self._rescreen(found.content, found.reading.result(), lessons)
-                else:
-                    yield _lesson(found.reading.result(), request.body["label"])
-                continue
-            measured = self._screen(started.pop(request.id), rules)
-            # The baseline has yet to learn from the earlier writes of this batch.
-            if alarms >= MAX_ALARMS:
-                measured.anomalies = []
-            alarms += baseline.is_alarming(measured.anomalies)
-            if self.judge:
-                _consult(self.judge, request, measured, rules)
-            measured.cluster = clusters.cluster_of(request.id)
-            yield measured
+    def _embed_together(self, started: Sequence[_Started], rules: Json) -> None:
+        """One call for all. If it fails, a call for each will show whose failure it is."""
+        require_signed(self.embedder, rules)
+        for each in started:
+            each.embedding = partial(_embed, self.embedder, each.write.body)
+        if len(started) == 1:
+            return
+        try:
+            found = self.embed({each.write.id: each.write.body["text"] for each in started}, rules)
+        except Exception as failure:
+            logger.info("%d texts will be embedded one at a time: %r", len(started), failure)
+        else:
+            for each in started:
+                each.embedding = found[each.write.id].view
 
-    def _look_up(self, started: Sequence[_Started], rules: Json) -> None:
-        """Ask the database, and an embedder that has not started, once for all these."""
-        texts = {each.write.id: each.write.body["text"] for each in started if not each.embedding}
-        embeddings = self.embed(texts, rules) if texts else {}
-        names = ("text", "trust", "namespace")
-        asked = [{name: each.write.body[name] for name in names} for each in started]
-        rows = self.database.rows(queries.SCREEN, self.tenant, json.dumps(asked))
-        for each, row in zip(started, rows, strict=True):
-            each.found = row | {"vectors": embeddings.get(each.write.id)}
-
-    def _screen(self, started: _Started, rules: Json) -> Measured:
-        if not started.found:
-            self._look_up([started], rules)
-        while started.run:
-            started.run.pop(0).wait()
-        found, reading = started.found, started.reading.result()
-        vectors = started.embedding.result() if started.embedding else found["vectors"]
+    def _screen(self, started: _Started, found: Json, rules: Json) -> Measured:
+        while started.group:
+            started.group.pop(0).wait()
+        assert started.embedding
+        reading, vectors = started.reading.result(), started.embedding()
         require_signed(self.embedder, rules, vectors)
         embedding = committed(self.embedder.model, vectors)
         measured = Measured(embedding, _scores(reading), found["anomalies"])
@@ -191,6 +190,24 @@ class Models:
         if lessons:
             self._recollect(content["text"], reading, measured, lessons)
         return measured
+
+
+def runs(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
+    """Cut wherever a finding could turn on a request that is not yet committed."""
+    start, has_decision = 0, False
+    for at, request in enumerate(requests):
+        is_screened = request.kind in ("write", *RESCREENS)
+        if at > start and is_screened and (has_decision or _meets_baseline(request)):
+            yield requests[start:at]
+            start, has_decision = at, False
+        has_decision |= not is_screened and request.kind != "outcome"
+    if requests:
+        yield requests[start:]
+
+
+def _meets_baseline(request: Request) -> bool:
+    content = request.body
+    return content.get("trust") != "user" and bool(baseline.destinations(content.get("text", "")))
 
 
 def _lesson(reading: Reading, label: str) -> Measured:

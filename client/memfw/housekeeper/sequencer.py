@@ -35,14 +35,9 @@ class Request(NamedTuple):
     login: str
     body: Json
     note: str | None
-    number: int = 0
-    newest: int = 0  # the highest number in the queue when this was read
+    cost_so_far: float = 0  # with those that were read before it, in short writes
     attempts: int = 0  # that have failed
     waited: float = 0  # seconds, when this was read
-
-    def is_last(self, newest: int | None = None) -> bool:
-        """Whether the queue ended here. An order jumps it, so says nothing of the rest."""
-        return self.memory is not None and self.number >= (newest or self.newest)
 
 
 class NotReady(Exception):

@@ -13,14 +13,14 @@ from memfw._core.postgres import queries
 from memfw._core.postgres.database import Connection, open_connection, value
 from memfw.errors import Error
 from memfw.housekeeper.appender import CHECKPOINT_DELAY
-from memfw.housekeeper.keeper import Housekeeper
+from memfw.housekeeper.keeper import BATCH, Housekeeper
 from memfw.housekeeper.metrics import Metrics
 
 logger = logging.getLogger("memfw")
 
-# A turn should take about this many seconds. It is counted in requests, whose cost varies widely.
+# A turn should take about this many seconds. Its batch is counted in short writes.
 TURN = 0.25
-FIRST_BATCH, LARGEST_BATCH = 4, 32
+FIRST_BATCH = 4
 SWEEP = 0.5
 RETRY = 2.0
 HEARTBEAT = 5.0  # memfw_internal._lives allows four of them
@@ -111,18 +111,20 @@ class Service:
             start = monotonic()
             more = keeper.settle(batch)
             seconds = monotonic() - start
+            # Chores wait for a turn that finds no request.
+            is_idle = start > max(watched_until, keeper.worked_at)
             if more:
                 self._watched[name] = monotonic() + LINGER
-            elif self._listener.hears(name) and start > watched_until and not _waiting(keeper):
+            elif self._listener.hears(name) and is_idle and not _waiting(keeper):
                 del self._watched[name]
-        except Error as error:
+        except Exception as error:  # whatever it is, the other tenants must still be served
             self._report(name, error)
             return 0
         if self._failures.pop(name, None) or name not in self._served:
             logger.info("serving %s%s", name, " again" if name in self._served else "")
             self._served.add(name)
         fitting = int(batch * TURN / max(seconds, TURN / 2))
-        return min(max(fitting, 1), LARGEST_BATCH) if more else 0
+        return min(max(fitting, 1), BATCH) if more else 0
 
     def _keeper(self, name: str) -> Housekeeper:
         keeper = self._keepers.pop(name, None)
@@ -144,11 +146,11 @@ class Service:
             keeper.database.value(queries.ATTEND, backend, keeper.tenant)
             self._attended[name] = backend, monotonic()
 
-    def _report(self, name: str, error: Error) -> None:
+    def _report(self, name: str, error: Exception) -> None:
         self.metrics.failures.inc()
         self._attended.pop(name, None)
         if self._failures.get(name, ("", 0))[0] != str(error):
-            logger.warning("%s: %s", name, error)
+            logger.warning("%s: %s", name, error, exc_info=not isinstance(error, Error))
         self._failures[name] = str(error), monotonic() + RETRY
 
 

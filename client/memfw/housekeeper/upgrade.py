@@ -1,9 +1,11 @@
 """After an upgrade, puts what an earlier release took for a cluster to today's check."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
+from memfw.housekeeper.appender import Appender
 from memfw.housekeeper.clusters import ClusterCheck, Passage
 from memfw.housekeeper.sequencer import Sequencer
 from memfw_pl.ledger.encoding import Json
@@ -11,6 +13,12 @@ from memfw_pl.ledger.policy import CLEAN, strictest
 
 _PAGE = 256
 _NO_CLUSTER: Json = {"finding": CLEAN, "signals": {}}
+
+
+def finish(appender: Appender, database: Database, tenant: str) -> None:
+    for found in findings(database, tenant):
+        if isinstance(failure := appender.attempt([], partial(release, found)), Exception):
+            raise failure
 
 
 def findings(database: Database, tenant: str) -> Iterator[dict[str, Json]]:
@@ -26,7 +34,7 @@ def findings(database: Database, tenant: str) -> Iterator[dict[str, Json]]:
         last = rows[-1]["id"]
 
 
-def release(log: Sequencer, found: Mapping[str, Json]) -> None:
+def release(found: Mapping[str, Json], log: Sequencer, _: object) -> None:
     log.load(found)
     for memory, detail in found.items():
         head = log.heads(memory).epistemic if log.is_sound(memory) else None

@@ -44,8 +44,6 @@ REMEMBER = f"""
         metadata text, key text, derived_from uuid[], expires timestamptz, replaces uuid,
         batch text), set_config('memfw.batch', coalesce(batch, 'off'), true)
 """
-# However few the rows, so that an import's last batch does not overtake the others.
-IMPORT = f"{REMEMBER}, set_config('memfw.filed', 'bulk', true)"
 JOIN_TRANSACTION = """
     SELECT memfw.channel('requests', %s), set_config('memfw.long_transaction', 'on', true)
 """
@@ -130,9 +128,10 @@ REMNANTS = "SELECT id::text, reason FROM memfw.remnants(%s::uuid[], %s)"
 # The housekeeper
 
 QUEUE = """
-    SELECT id::text, kind, memory::text, login, body, note, number, newest, attempts, waited, behind
-    FROM memfw_internal.queue(%s, %s, %s, %s::bigint[])
+    SELECT id::text, kind, memory::text, login, body, note, cost_so_far, attempts, waited
+    FROM memfw_internal.queue(%s, %s, %s::uuid[], %s)
 """
+NEEDED = "SELECT memfw_internal.needed(%s::uuid[], %s::text[], %s, %s::text[], %s)::text[]"
 LOCK_LOG = (
     "SELECT waiting::text[], log, records FROM memfw_internal.lock_log(%s::uuid[], %s::uuid[], %s)"
 )
