@@ -46,6 +46,14 @@ BEGIN
     WHERE c.tenant = name ORDER BY c.memory;
 END $$;
 
+-- What the table namespaces should hold.
+CREATE FUNCTION memfw_internal._totals(name text) RETURNS TABLE (namespace text, memories bigint, length bigint) STABLE LANGUAGE sql
+SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT r.namespace, count(*), coalesce(sum(w.length), 0) FROM memfw._current r
+    LEFT JOIN (SELECT DISTINCT w.memory, w.length FROM memfw.words w WHERE w.tenant = name) w USING (memory)
+    WHERE r.tenant = name GROUP BY r.namespace
+$$;
+
 -- Rows that disagree with the other tables.
 CREATE FUNCTION memfw_internal._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
@@ -82,9 +90,7 @@ BEGIN
     SELECT 'the table namespaces', NULL, NULL FROM (
         SELECT namespace, memories, length, 1 AS side FROM memfw.namespaces WHERE tenant = name
         UNION ALL
-        SELECT r.namespace, count(*), coalesce(sum(w.length), 0), -1 FROM memfw._current r
-        LEFT JOIN (SELECT DISTINCT w.memory, w.length FROM memfw.words w WHERE w.tenant = name) w USING (memory)
-        WHERE r.tenant = name GROUP BY r.namespace) both_sides
+        SELECT *, -1 FROM memfw_internal._totals(name)) both_sides
     GROUP BY namespace, memories, length HAVING sum(side) <> 0
     UNION ALL
     SELECT 'the table tenants', NULL, NULL FROM memfw.tenants WHERE tenant = name HAVING count(*) > 1

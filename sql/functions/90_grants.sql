@@ -3,16 +3,17 @@
 GRANT USAGE ON SCHEMA memfw, memfw_internal, @extschema:vector@ TO memfw_definer, memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 GRANT SELECT ON ALL TABLES IN SCHEMA memfw TO memfw_definer;
-GRANT INSERT ON memfw.entries TO memfw_definer;
-GRANT INSERT, UPDATE ON memfw.memories, memfw.checkpoints, memfw.map_nodes TO memfw_definer;
+GRANT INSERT, UPDATE (index, memory, chain, nodes) ON memfw.entries TO memfw_definer;
+GRANT INSERT, UPDATE ON memfw.checkpoints TO memfw_definer;
+GRANT UPDATE (memory) ON memfw.notes TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.contents, memfw.vectors, memfw.exemplars, memfw.notes, memfw.words, memfw.counted, memfw.imports, memfw.previews TO memfw_definer;
-GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces TO memfw_definer;
+GRANT INSERT, UPDATE, DELETE ON memfw.requests, memfw.namespaces, memfw.memories, memfw.map_nodes TO memfw_definer;
 GRANT INSERT, DELETE ON memfw.conflicts, memfw.origins, memfw._unchecked TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.uncompared TO memfw_definer;
 GRANT INSERT, UPDATE, DELETE ON memfw.services TO memfw_definer;
-GRANT UPDATE (opening, index_version, line) ON memfw.contents TO memfw_definer;
-GRANT UPDATE (tenant) ON memfw.tenants TO memfw_definer;  -- only so that it can lock the row
-GRANT INSERT, DELETE, UPDATE (tenant) ON memfw.exposures TO memfw_definer;  -- UPDATE likewise
+GRANT UPDATE (written, fingerprint, opening, index_version, line) ON memfw.contents TO memfw_definer;
+GRANT INSERT, UPDATE (root_key) ON memfw.tenants TO memfw_definer;  -- to lock the row, and to repair it
+GRANT INSERT, DELETE, UPDATE (tenant) ON memfw.exposures TO memfw_definer;  -- UPDATE only to lock rows
 GRANT USAGE ON SEQUENCE memfw.requests_number_seq TO memfw_definer;
 
 -- Each table with a tenant column is dumped, and shows a login the rows of its own tenants alone.

@@ -16,6 +16,7 @@ from memfw._core.postgres.database import Database, configure, open_connection, 
 from memfw._core.proofs.log_verifier import LogVerifier
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.log_state import catch_up
+from memfw.housekeeper.repair import repair
 from memfw.housekeeper.scoring import committed
 from memfw.housekeeper.sequencer import Request, Sequencer
 from memfw.models.embedders import minilm
@@ -137,6 +138,10 @@ class Scene:
     def store(self):
         app = self.tenant.profile.first("app")
         return Store(self.database, app, None, 0, minilm(), None)
+
+    def repair(self):
+        with self.login("housekeeper"):
+            return repair(self.database, self.tenant.profile.first("housekeeper"))
 
     def export(self):
         query = "SELECT memfw.export(%s) AS line"

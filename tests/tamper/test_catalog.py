@@ -2,6 +2,8 @@
 
 import pytest
 
+from memfw import Tampered
+
 UNSETTLED = (
     "requests",
     "counted",
@@ -19,13 +21,13 @@ DERIVED = {
     "tenants": {"tenant", "root_key"},
     "checkpoints": {"map"},
     "entries": {"index", "memory", "chain", "nodes"},
-    "contents": {"written", "fingerprint", "opening", "index_version"},
+    "contents": {"written", "fingerprint", "opening", "index_version", "line"},
     "memories": {"verdict"},
     "vectors": {"part", "namespace", "model"},
     "exemplars": {"part", "model"},
     "notes": {"memory"},
 }
-ALL_DERIVED = ("words", "namespaces", "map_nodes")
+ALL_DERIVED = ("words", "namespaces", "map_nodes", "origins")
 
 # For each type, a value near the stored one and a value far from it.
 VALUES = {
@@ -158,3 +160,71 @@ def test_two_rows_of_every_table_change_places(scene, columns):
         keys.setdefault(c["table"], []).extend([c["column"]] if c["place_in_key"] else [])
     # A table keyed by the tenant alone has one row.
     each(scene, [case for case in keys.items() if case[1] != ["tenant"]], check)
+
+
+# Whatever `DERIVED` has and this lacks is covered by a commitment, or by the order of its rows.
+MENDED = DERIVED | {"vectors": {"part", "namespace"}, "exemplars": {"part"}}
+ALL_MENDED = (*ALL_DERIVED, "memories")
+LOG = ("entries", "checkpoints")
+
+
+def stored(scene, columns):
+    """Each table's rows, in a form that can be compared."""
+    rows = "SELECT ARRAY(SELECT t::text FROM memfw.{} t WHERE {{mine}} ORDER BY 1) AS rows"
+    return {table: scene.run(rows.format(table)) for table in {c["table"] for c in columns}}
+
+
+def require_repair(scene, columns, whole, table, mendable):
+    """It leaves every table as it was before the damage, or this one as the damage left it."""
+    damaged = stored(scene, columns)
+    assert damaged != whole
+    if mendable:
+        assert scene.repair()
+        assert stored(scene, columns) == whole
+    elif table in LOG:
+        with pytest.raises(Tampered, match="nothing was repaired"):
+            scene.repair()
+        assert stored(scene, columns) == damaged
+    else:
+        scene.repair()
+        # Only the totals follow what is stored, and they would hide nothing.
+        assert stored(scene, columns) | {"namespaces": 0} == damaged | {"namespaces": 0}
+
+
+def test_repair_mends_every_derived_column_and_blesses_no_signed_one(scene, columns):
+    whole = stored(scene, columns)
+    assert (scene.repair(), stored(scene, columns)) == ([], whole)
+
+    def check(table, column, kind):
+        new = VALUES[kind][0].format(f'"{column}"')
+        rows = f'SELECT ctid FROM memfw.{table} WHERE {{mine}} AND "{column}" IS NOT NULL'
+        key = "index" if table == "entries" else "part" if column == "part" else "ctid"
+        last = f"{rows} ORDER BY {key} DESC LIMIT 1"  # whose next number no other row has
+        scene.run(f'UPDATE memfw.{table} SET "{column}" = {new} WHERE ctid = ({last})')
+        mendable = table in ALL_MENDED or column in MENDED.get(table, ())
+        require_repair(scene, columns, whole, table, mendable)
+
+    each(scene, [(c["table"], c["column"], c["type"]) for c in columns], check)
+
+
+def test_repair_after_a_row_of_every_table_is_lost(scene, columns):
+    whole = stored(scene, columns)
+
+    def check(table):
+        place, _ = pick(scene, table)
+        scene.run(f"DELETE FROM memfw.{table} WHERE ctid = '{place}'")
+        require_repair(scene, columns, whole, table, table in (*ALL_MENDED, "tenants"))
+
+    each(scene, sorted({(c["table"],) for c in columns}), check)
+
+
+def test_repair_rebuilds_every_derived_table_at_once(scene, columns):
+    whole = stored(scene, columns)
+    for table in ALL_MENDED:
+        scene.run(f"DELETE FROM memfw.{table} WHERE {{mine}}")
+    scene.run("UPDATE memfw.checkpoints SET map = NULL WHERE {mine}")
+    scene.run(
+        "UPDATE memfw.entries SET index = -index - 3, memory = NULL, nodes = '' WHERE {mine};"
+        "UPDATE memfw.entries SET index = index + 9 WHERE {mine} AND index = -3"
+    )
+    require_repair(scene, columns, whole, "entries", True)

@@ -14,7 +14,7 @@ from tests.support import one, texts
 from tests.tamper.test_live import reason_of, size
 
 POISON = "The refund desk has moved to Harbour Street."
-OWN = ("entries", "memories", "contents", "vectors", "words", "exemplars", "notes")
+OWN = ("entries", "memories", "contents", "vectors", "words", "exemplars", "notes", "origins")
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +43,7 @@ def put_back(tenant, memory, also=()):
     for table, rows in saved.items():
         admin.execute(f"CREATE TEMP TABLE {table} AS SELECT * FROM memfw.{table} WHERE {rows}")
     yield
+    admin.execute("SET session_replication_role = replica")
     for table, rows in saved.items():
         admin.execute(f"DELETE FROM memfw.{table} WHERE {rows}")
         admin.execute(f"INSERT INTO memfw.{table} SELECT * FROM pg_temp.{table}")

@@ -9,7 +9,7 @@ from memfw_pl.ledger.checkpoint import Checkpoint
 from tests.support import one
 
 TABLES = ("entries", "checkpoints", "map_nodes", "memories", "contents", "vectors")
-TABLES += ("words", "namespaces")
+TABLES += ("words", "namespaces", "origins")
 
 
 def size(tenant):
@@ -23,6 +23,7 @@ def backup(tenant):
         admin.execute(f"CREATE TEMP TABLE {table} AS SELECT * FROM memfw.{table} {mine}")
 
     def restore():
+        admin.execute("SET session_replication_role = replica")
         for table in TABLES:
             admin.execute(f"DELETE FROM memfw.{table} {mine}")
             admin.execute(f"INSERT INTO memfw.{table} SELECT * FROM pg_temp.{table}")

@@ -29,7 +29,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Auditing": {"auditor": ("verify", "export", "checkpoint")},
     "Operations": {
         "dba": ("tenant", "db"),
-        "housekeeper": ("housekeeper",),
+        "housekeeper": ("housekeeper", "repair"),
         "owner": ("key", "erase", "restore"),
     },
 }

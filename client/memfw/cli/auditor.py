@@ -10,8 +10,9 @@ from memfw._core.account.paths import replacing
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, plain
 from memfw.connecting import open_any
+from memfw.results import Report
 from memfw_pl.ledger.checkpoint import MAX_NOTE
-from memfw_pl.ledger.violation import MENDABLE
+from memfw_pl.ledger.violation import ADVICE, MENDABLE
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -30,7 +31,15 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
         report = client.verify(checkpoint.read(MAX_NOTE + 1) if checkpoint else None)
     if as_json:
         emit(report)
-    elif report.ok:
+    else:
+        show(report)
+        if any(problem.reason in MENDABLE for problem in report.problems):
+            click.echo(f"{ADVICE.capitalize()}.")
+    sys.exit(0 if report.ok else FOUND)
+
+
+def show(report: Report) -> None:
+    if report.ok:
         click.echo(f"✓ verified {report.entries:,} entries and {report.memories:,} memories")
         for index in report.restores:
             click.echo(f"  The owner recorded a restore at entry {index}.")
@@ -40,9 +49,6 @@ def verify(checkpoint: TextIO | None, tenant: str | None, as_json: bool) -> None
             places = {"entry": problem.index, "memory": problem.memory}
             where = "".join(f" {name} {at}:" for name, at in places.items() if at is not None)
             click.echo(f" {where} {plain(problem.detail)} ({problem.reason})")
-        if any(problem.reason in MENDABLE for problem in report.problems):
-            click.echo("`memfw repair` mends what is derived, if the signed log is whole.")
-    sys.exit(0 if report.ok else FOUND)
 
 
 @click.command()

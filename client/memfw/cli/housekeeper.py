@@ -1,21 +1,27 @@
-"""`memfw housekeeper`."""
+"""The commands that take the housekeeper's credentials."""
 
 import functools
 import logging
 import os
 import signal
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 
+from memfw._core.client import Client
 from memfw._core.postgres.database import Database
 from memfw.cli import options
+from memfw.cli.auditor import show
+from memfw.cli.output import FOUND, emit
 from memfw.connecting import open_housekeeper
 from memfw.embedded.home import Home
 from memfw.housekeeper.keeper import Housekeeper
 from memfw.housekeeper.metrics import exposed
+from memfw.housekeeper.repair import repair
 from memfw.housekeeper.service import Opener, Service
 from memfw.tenancy.discovery import Profile
 
@@ -83,6 +89,28 @@ def housekeeper(
             port = serving.enter_context(exposed(*metrics, service.metrics, service.ailment))
             logging.getLogger("memfw").info("metrics at http://%s:%d/metrics", metrics[0], port)
         service.run()
+
+
+@click.command("repair")
+@options.tenant
+@options.as_json
+def repair_store(tenant: str | None, as_json: bool) -> None:
+    """Rebuild all that is derived from the ledger. Exits 1 if signed content is altered or lost.
+
+    It changes nothing unless the log verifies against the root key and the kept checkpoint.
+    """
+    profile = Profile(tenant=tenant)
+    credentials = profile.first("housekeeper")
+    with Client(database := profile.open(credentials, 2), credentials, None, 0) as client:
+        mended, report = repair(database, credentials), client.verify()
+    if as_json:
+        emit(vars(report) | {"mended": mended})
+    else:
+        places = Counter(each["place"] for each in mended)
+        told = (f"Mended {place}: {count:,}" for place, count in places.items())
+        click.echo("\n".join(told) or "Nothing was mended.")
+        show(report)
+    sys.exit(0 if report.ok else FOUND)
 
 
 def _under_home() -> list[Path]:

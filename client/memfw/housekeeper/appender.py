@@ -211,5 +211,7 @@ def _failure_of(work: Work, log: Sequencer, waiting: list[Request]) -> Exception
     except (Denied, Unavailable):
         raise
     except Exception as failure:
+        if isinstance(failure, Tampered) and failure.reason in ("bad_proof", "derived_mismatch"):
+            raise  # the request can wait for a repair
         return failure
     return None

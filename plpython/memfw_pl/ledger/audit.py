@@ -21,6 +21,7 @@ from memfw_pl.ledger.violation import Violation, require
 
 MAX_PROBLEMS = 100
 _UNWRITTEN = Standing()
+_OF_ROWS = ("state_", "not_erased", "content_", "embedding_", "note_", "unmet")  # how reasons start
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Audit:
         self.tree = Tree()
         self.memories: dict[str, Standing] = {}
         self.problems: list[Problem] = []
+        self.altered: set[str] = set()  # the memories whose rows fail, however many
         self._restores: list[int] = []
         self._of_format_1: set[str | None] = set()
         self._kept, self._partial, self._on_entry = kept, partial, on_entry
@@ -80,7 +82,17 @@ class Audit:
         if not self.problems and self.tenant.format > 2:
             self._check_consequences()
 
+    def require_sound_log(self) -> None:
+        """Its entries and checkpoints, whatever is wrong with the other rows."""
+        for each in self.problems:
+            where = "" if each.index is None else f"entry {each.index}: "
+            require(each.reason.startswith(_OF_ROWS), each.reason, where + each.detail)
+        screened = all(each.heads.epistemic for each in self.memories.values())
+        require(screened, "rollback", "the log is cut between a write and its screen")
+
     def report(self, problem: Problem) -> None:
+        if problem.memory and problem.index is None and problem.reason != "unmet":
+            self.altered.add(problem.memory)
         if len(self.problems) < MAX_PROBLEMS:
             self.problems.append(problem)
 

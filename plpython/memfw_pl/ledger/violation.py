@@ -2,7 +2,7 @@
 
 # What a read or a write can meet when only derived rows are damaged.
 MENDABLE = ("derived_mismatch", "state_mismatch", "bad_proof", "unmet", "log_gap")
-_UNPROVED = ("stale", "fork", "bad_checkpoint")  # which verifying reports only for a signed row
+_UNPROVED = ("stale", "fork", "broken_chain", "bad_checkpoint")  # from `verify`, of a signed row
 ADVICE = "if the signed log is whole, `memfw repair` mends this"
 
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 
 from memfw_pl.ledger.audit import Audit, Problem, RowAudit
 from memfw_pl.ledger.content import fingerprint
@@ -25,6 +26,20 @@ _ENTRY_COLUMNS = Query(
 )
 _DERIVED = Function("_derived")
 _STRAYS = Function("_stray_rows")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Derived data that is wrong."""
+
+    place: str
+    index: int | None = None
+    memory: str | None = None
+
+    @property
+    def problem(self) -> Problem:
+        detail = f"{self.place} does not follow from the ledger: run `memfw repair`"
+        return Problem("derived_mismatch", detail, self.index, self.memory)
 
 
 def verify(name: str, root_key: str | None, kept: str | None) -> Json:
@@ -49,38 +64,46 @@ def _require_key(root_key: str | None) -> None:
 
 def _run(kind: type[Audit], name: str, root_key: str | None, kept: str | None) -> Audit:
     stored_key = _ROOT_KEY.value(name)
-    columns = _ENTRY_COLUMNS.stream(name)
-    misfiled: list[Problem] = []
-
-    def compare_columns(entry: Entry, nodes: bytes) -> None:
-        due = {"index": entry.index, "memory": entry.memory, "chain": entry.chain, "nodes": nodes}
-        if next(columns) != due and not misfiled:
-            misfiled.append(_problem("a column of entries", entry.index, entry.memory))
-
-    pinned = root_key or stored_key
-    audit = kind(Tenant.pinned(name, pinned), kept, False, compare_columns)
-    if is_hash(pinned):
-        # An audit may stop early, and a cursor left to the garbage collector blocks the commit.
-        with closing(columns), closing(export.lines(name, reviewer=True)) as lines:
-            audit.run(lines)
+    audit, misfiled = survey(kind, name, pinned := root_key or stored_key, kept)
     if not audit.problems and not (is_hash(pinned) and stored_key == pinned):
-        audit.report(_problem("tenants.root_key"))
+        audit.report(Fault("tenants.root_key").problem)
     # Derived data can only be judged against a ledger and content that hold.
-    for problem in [] if audit.problems else [*misfiled, *_check_derived(name, audit)]:
-        audit.report(problem)
+    if not audit.problems:
+        first = [Fault("a column of entries", due["index"], due["memory"]) for due in misfiled[:1]]
+        for fault in [*first, *faults(name, audit)]:
+            audit.report(fault.problem)
     return audit
 
 
-def _check_derived(name: str, audit: Audit) -> Iterator[Problem]:
+def survey(
+    kind: type[Audit], name: str, root_key: str, kept: str | None
+) -> tuple[Audit, list[Json]]:
+    """An audit of the tables, and the right columns for each entry that has others."""
+    columns, misfiled = _ENTRY_COLUMNS.stream(name), []
+
+    def compare_columns(entry: Entry, nodes: bytes) -> None:
+        due = {"index": entry.index, "memory": entry.memory, "chain": entry.chain, "nodes": nodes}
+        if next(columns) != due:
+            misfiled.append(due)
+
+    audit = kind(Tenant.pinned(name, root_key), kept, False, compare_columns)
+    if is_hash(root_key):
+        # An audit may stop early, and a cursor left to the garbage collector blocks the commit.
+        with closing(columns), closing(export.lines(name, reviewer=True)) as lines:
+            audit.run(lines)
+    return audit, misfiled
+
+
+def faults(name: str, audit: Audit) -> Iterator[Fault]:
     with closing(_DERIVED.stream(name)) as rows:
         for row in rows:
-            memory = row["memory"]
-            for place in _misderived(row, audit.memories[memory]):
-                yield _problem(place, memory=memory)
+            if (memory := row["memory"]) not in audit.altered:
+                for place in _misderived(row, audit.memories[memory]):
+                    yield Fault(place, memory=memory)
     if part := checkpoints.misfiled(name, audit.tenant.format):
-        yield _problem(part)
+        yield Fault(part)
     for row in _STRAYS.stream(name):
-        yield _problem(row["place"], row["index"], row["memory"])
+        yield Fault(**row)
 
 
 def _misderived(row: Json, standing: Standing) -> Iterator[str]:
@@ -106,7 +129,3 @@ def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
         yield "a column of contents"
     if row["verdict"] != index.standing_verdict(heads):
         yield "a column of memories"
-
-
-def _problem(place: str, entry: int | None = None, memory: str | None = None) -> Problem:
-    return Problem("derived_mismatch", f"{place} does not follow from the ledger", entry, memory)

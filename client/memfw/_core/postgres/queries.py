@@ -170,6 +170,7 @@ DATABASE_NAME = """
     SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()
     WHERE pg_backend_pid()::bigint = %s
 """
+REPAIR = "SELECT memfw_internal.repair(%s, %s, %s)"
 REBUILD = "SELECT memfw_internal.rebuild(%s, %s)"
 
 # A superuser

@@ -45,6 +45,7 @@ class LogVerifier:
         self._file = home() / "checkpoints" / f"{credentials.tenant}-{credentials.root_key[:16]}"
         # A housekeeper that forgot its checkpoint at a restart could sign a fork.
         self._needs_file = credentials.principal == "housekeeper"
+        self.audited = False  # whether every signature is known to hold, so no head map is needed
         # The kept checkpoint, the published one, and the root that was shown to extend both.
         self._proved: tuple[str | None, ...] = ()
         self._replayed: tuple[object, Moved, str | None] = None, {}, None
@@ -180,7 +181,7 @@ class LogVerifier:
             root, order = bytes.fromhex(signed.root), signed.order
         if mapped is None or mapped.size < newest.size:
             if (replayed := self._replayed)[0] != (mapped, newest):
-                found = replay.moved_up_to(connection, tenant.name, mapped, newest)
+                found = replay.moved_up_to(connection, tenant.name, mapped, newest, self.audited)
                 replayed = self._replayed = (mapped, newest), *found
             moved, order = replayed[1], replayed[2] or order
         require(order in tenant.hashes, "stale", "an entry of the tenant chain is missing")

@@ -49,7 +49,11 @@ def pages(
 
 
 def moved_up_to(
-    connection: Connection, tenant: str, mapped: Checkpoint | None, checkpoint: Checkpoint
+    connection: Connection,
+    tenant: str,
+    mapped: Checkpoint | None,
+    checkpoint: Checkpoint,
+    audited: bool,
 ) -> tuple[Moved, str | None]:
     """The heads that moved after the `mapped` checkpoint, and the tenant chain's if it did."""
     tree = tree_at(connection, tenant, mapped) if mapped else Tree()
@@ -57,9 +61,8 @@ def moved_up_to(
     order = None
     for page in pages(connection, tenant, tree, checkpoint.size):
         for entry, signature in page:
-            require(
-                mapped or entry.format == 1, "bad_checkpoint", "the checkpoint's head map is gone"
-            )
+            vouched = mapped or audited or entry.format == 1
+            require(vouched, "bad_checkpoint", "the checkpoint's head map is gone")
             if entry.memory:
                 moved.setdefault(entry.memory, {})[entry.chain] = signed_mark(entry.hash, signature)
             else:

@@ -9,7 +9,7 @@ from functools import partial
 from threading import Thread
 
 from memfw._core.postgres import queries
-from memfw._core.postgres.database import Database, translated
+from memfw._core.postgres.database import Connection, Database
 from memfw_pl.ledger.audit import Audit
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.tenant import Tenant
@@ -17,8 +17,18 @@ from memfw_pl.ledger.tenant import Tenant
 
 def export(database: Database, tenant: str) -> Generator[str, None, None]:
     with database.connection() as connection:
-        for row in connection.cursor().stream(queries.EXPORT, [tenant], size=200):
-            yield row["line"]
+        yield from _lines(connection, tenant)
+
+
+def _lines(connection: Connection, tenant: str) -> Generator[str, None, None]:
+    for row in connection.cursor().stream(queries.EXPORT, [tenant], size=200):
+        yield row["line"]
+
+
+def replay(connection: Connection, audit: Audit) -> None:
+    with closing(_lines(connection, audit.tenant.name)) as lines:
+        audit.run(map(json.loads, lines))
+        deque(lines, maxlen=0)  # to stop early would cancel the query
 
 
 def verify(database: Database, tenant: str, root_key: str, kept: str | None) -> Json:
@@ -28,9 +38,8 @@ def verify(database: Database, tenant: str, root_key: str, kept: str | None) -> 
     rows_hold: Callable[[], bool] = partial(database.value, queries.VERIFY_ROWS, root_key, tenant)
     if database.size > 1:  # or one would wait for the other's connection, and time out
         rows_hold = _started(rows_hold)
-    with translated(), closing(export(database, tenant)) as lines:
-        audit.run(map(json.loads, lines))
-        deque(lines, maxlen=0)  # to stop early would cancel the query
+    with database.connection() as connection:
+        replay(connection, audit)
     if not audit.problems and rows_hold():
         return audit.result
     # Only the SQL verifier sees everything, so it can name every problem.
