@@ -25,20 +25,14 @@ END $$;
 CREATE FUNCTION memfw_internal._replan() RETURNS void VOLATILE LANGUAGE plpgsql
 SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$ BEGIN DISCARD PLANS; END $$;
 
-CREATE FUNCTION memfw_internal._orders(name text) RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_column
-BEGIN
-    RETURN QUERY
-    SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
-    WHERE e.tenant = name AND e.memory IS NULL ORDER BY e.index;
-END $$;
-
 CREATE FUNCTION memfw_internal.orders(tenant text DEFAULT NULL)
 RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+DECLARE
+    name text := memfw_internal._tenant(tenant);
 BEGIN
-    RETURN QUERY SELECT * FROM memfw_internal._orders(memfw_internal._tenant(tenant));
+    RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
+        WHERE e.tenant = name AND e.memory IS NULL ORDER BY e.index;
 END $$;
 COMMENT ON FUNCTION memfw_internal.orders IS 'the signed entries of the tenant chain: keys and policy';
 GRANT EXECUTE ON FUNCTION memfw_internal.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import pytest
 
-from memfw._core.account.defaults import default_policy
+from memfw._core.account import settings
 from memfw_pl.ledger import labels
 from memfw_pl.ledger.entry import Head, Heads
 from memfw_pl.ledger.labels import CONFIRMED, QUARANTINED, REFUTED, REVIEWS, VERDICTS
 from memfw_pl.ledger.policy import CLEAN, FINDINGS, LIKELY, SUSPECT
 from memfw_pl.ledger.violation import Violation
 
-RULES = default_policy({"model": "model"}, judges=["judge"])
+RULES = settings.first_policy(settings.defaults(), {"model": "model"}, judges=["judge"])
 WRITE = Head("", 0, {"trust": "external"})
 SCREEN = {
     "finding": CLEAN,

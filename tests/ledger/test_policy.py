@@ -2,12 +2,12 @@
 
 import pytest
 
-from memfw._core.account.defaults import default_policy
+from memfw._core.account import settings
 from memfw_pl.ledger import policy
 from memfw_pl.ledger.encoding import is_plain
 from memfw_pl.ledger.policy import CLEAN, LIKELY, SUSPECT
 
-DEFAULT = default_policy({"model": "model"})
+DEFAULT = settings.first_policy(settings.defaults(), {"model": "model"})
 
 
 @pytest.mark.parametrize("name", policy.SCORES)

@@ -3,7 +3,7 @@
 import pytest
 from nacl.signing import SigningKey
 
-from memfw._core.account.defaults import default_policy
+from memfw._core.account import settings
 from memfw_pl.ledger.encoding import canonical
 from memfw_pl.ledger.entry import link
 from memfw_pl.ledger.tenant import Tenant
@@ -95,7 +95,7 @@ def test_receipt_keys_overlap():
 def test_a_replaced_root_key_gives_no_orders():
     tenant, rules = (
         obey(STARTED, "grant", role="root", key=public(NEW)),
-        default_policy({"model": "model"}),
+        settings.first_policy(settings.defaults(), {"model": "model"}),
     )
     assert obey(tenant, "policy", NEW, policy=rules).rules == rules
     with pytest.raises(Violation, match="root key did not sign"):

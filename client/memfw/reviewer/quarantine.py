@@ -27,7 +27,9 @@ class Quarantine(Reader):
         cluster: Id | None = None,
     ) -> list[Case]:
         """The memories that were ever flagged, newest first."""
-        return self._sound(self.flagged(decision, source, namespace, limit, offset, cluster))
+        return self._verified_cases(
+            self.flagged(decision, source, namespace, limit, offset, cluster)
+        )
 
     def flagged(
         self,
@@ -60,7 +62,7 @@ class Quarantine(Reader):
 
     def audit(self, days: int = 7, source: str | None = None, limit: int = 50) -> list[Case]:
         """Every recent write, flagged or not, newest first."""
-        return self._sound(
+        return self._verified_cases(
             row["id"] for row in self._settled(queries.RECENT, days, source, limit, self.tenant)
         )
 
@@ -87,7 +89,7 @@ class Quarantine(Reader):
         """The flagged memories with the highest scores."""
         rows = [row for row in self._settled(queries.SCREENS, self.tenant) if row["screen"]]
         rows.sort(key=lambda row: -risk.score(row["screen"]))
-        return self._sound(row["id"] for row in rows[: validation.count("limit", limit)])
+        return self._verified_cases(row["id"] for row in rows[: validation.count("limit", limit)])
 
     def case(self, id: Id) -> Case:
         """One memory, by its id or any unique start of it."""
@@ -136,7 +138,7 @@ class Quarantine(Reader):
         (row,) = self._settled(queries.BASELINE, namespace, self.tenant)
         return dict(row["baseline"])
 
-    def _sound(self, ids: Iterable[Id]) -> list[Case]:
+    def _verified_cases(self, ids: Iterable[Id]) -> list[Case]:
         cases = []
         for found in self.examine(ids):
             if isinstance(found, Altered):

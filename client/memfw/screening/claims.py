@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from memfw_pl import sentences
 from memfw_pl.search.words import spelling, terms
 
 WORD, NAME, DENIAL = "word", "name", "denial"
@@ -14,11 +15,9 @@ NUMBER, CODE, TIME, DATE, WEEKDAY, LINK = "number", "code", "time", "date", "wee
 _LONGEST = 400  # characters of a sentence, past which it is no prose
 _MOST = 1000  # sentences of a text
 _STEM = 5  # letters that count, since most languages inflect the rest
-_SENTENCE_END = re.compile(
-    r"(?<!\b[A-Z])(?<!\b[DM]r)(?<!\b(?:Ms|St|No))(?<!\bMrs)(?<!\b[ap]\.m)"
-    r"(?<!\bam \d)(?<!\bam \d\d)(?<!\b(?:den|zum) \d)(?<!\b(?:den|zum) \d\d)"  # German days
-    r"[.!;]\s+|[。\n।]|(?<=\?)\s"
-)
+# A full stop that belongs to a name or a German day, and is kept from ending the sentence.
+_INNER_STOP = re.compile(r"(\b(?:Ms|St|No|(?:am|den|zum) \d\d?)\.)(?= )")
+_BREAKS = r";\s|\n|(?<=\b[a-z]\.)(?<![ap]\.m\.)\s"  # a small letter is no initial
 
 
 def _numbered(names: str, first: int = 1, step: int = 1) -> dict[str, int]:
@@ -131,10 +130,8 @@ class Claim:
 
 @functools.lru_cache(maxsize=256)
 def claims(text: str) -> list[Claim]:
-    cut = (
-        each.strip().rstrip(".")
-        for each in _SENTENCE_END.split(unicodedata.normalize("NFKC", text))
-    )
+    joined = _INNER_STOP.sub("\\1\0", unicodedata.normalize("NFKC", text))
+    cut = (each.replace("\0", "").rstrip(".!。।") for each in sentences.split(joined, _BREAKS))
     stated = dict.fromkeys(each for each in cut if 0 < len(each) <= _LONGEST and each[-1] != "?")
     context: set[str] = set()
     found = [Claim(f"{each}.", context) for each in list(stated)[:_MOST]]

@@ -12,7 +12,6 @@ from psycopg.types.json import Jsonb
 
 from memfw._core.account import settings
 from memfw._core.account.credentials import FOUNDERS, Credentials, Keyring, Signer
-from memfw._core.account.defaults import default_policy
 from memfw._core.account.orders import next_order, signed_order
 from memfw._core.account.paths import locked, private_folder
 from memfw._core.postgres import queries
@@ -70,8 +69,8 @@ def create(
             prefix = _login_prefix(connection, tenant, FOUNDERS)
             files = _stage(staging, tenant, prefix, address, embedded)
             # The agent that shares an embedded store's account may as well be its judge.
-            rules = default_policy(embedder, judges=[f"{prefix}_app"] if embedded else [])
-            rules = settings.as_policy(settings.load(), rules)
+            judges = [f"{prefix}_app"] if embedded else []
+            rules = settings.first_policy(settings.load(), embedder, judges)
             with connection.transaction():
                 _add_tenant(connection, files, ceiling)
                 _start_log(connection, files, rules)

@@ -23,7 +23,7 @@ _END = Query(
 )
 _MAP_PATHS = Query("SELECT * FROM memfw_internal._map_paths($1, $2) node", "text", "uuid[]")
 _REPLAN = Function("_replan")
-_ORDERS = Function("_orders")
+_ORDERS = Function("orders")
 _ORDER_NOTES = Function("_order_notes")
 _NODES = Query(
     "SELECT index, nodes FROM memfw.entries WHERE tenant = $1 AND index = ANY($2)",

@@ -23,7 +23,7 @@ from memfw_pl.server.heads import is_absent, stored
 from memfw_pl.server.log import Log
 from memfw_pl.server.spi import Query
 
-_TAIL = Query(
+_CHAIN_SINCE = Query(
     "SELECT e.body, encode(e.signature, 'hex') AS signature FROM memfw.entries e"
     " WHERE e.tenant = $1 AND e.memory = $2 AND e.chain = $3 AND e.index >= $4 ORDER BY e.index",
     *("text", "uuid", "text", "int8"),
@@ -74,7 +74,7 @@ def evidence(name: str, ids: list[str], reviewer: bool) -> str:
 def rows(name: str, ids: list[str], reviewer: bool, strict: bool) -> list[Json]:
     """With `strict`, an altered memory is an error; otherwise it is left out with a warning."""
     found = list(find(Log(name), ids, reviewer))
-    return [memory.row for memory in (found if strict else _sound(found))]
+    return [memory.row for memory in (found if strict else _without_faults(found))]
 
 
 def history_evidence(name: str, memory: str) -> str:
@@ -138,7 +138,7 @@ def _latest_heads(log: Log, record: Json) -> Heads:
     size = latest.size if latest else Checkpoint.parse(log.checkpoint, log.tenant).size
     for signed in record["heads"]:
         head = parse_head(signed["body"])
-        later = head.index > size and _TAIL.rows(log.name, record["id"], head.chain, size)
+        later = head.index > size and _CHAIN_SINCE.rows(log.name, record["id"], head.chain, size)
         entries += later or [signed]
     record["heads"] = entries
     return latest.heads(record["id"], entries) if latest else heads
@@ -152,7 +152,7 @@ def warn(memory: str, fault: Violation) -> None:
     plpy.warning(advised(f"memory {memory} is withheld: {fault.detail}", fault.reason))
 
 
-def _sound(found: list[Found]) -> Iterator[Found]:
+def _without_faults(found: list[Found]) -> Iterator[Found]:
     for memory in found:
         if memory.fault:
             warn(memory.record["id"], memory.fault)

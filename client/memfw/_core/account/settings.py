@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,15 @@ def as_policy(settings: Settings, policy: dict[str, Any]) -> dict[str, Any]:
         "baseline": policy["baseline"] | settings["baseline"],
         "exposure": settings["exposure"],
     }
+
+
+def first_policy(
+    settings: Settings, embedder: dict[str, Any], judges: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The policy that a new tenant starts with."""
+    return as_policy(
+        settings, {"baseline": {"since": 0}, "judges": [*judges], "embedder": embedder}
+    )
 
 
 def trust_policy(settings: Settings) -> dict[str, Any]:

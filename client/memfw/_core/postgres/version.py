@@ -11,17 +11,14 @@ class OutdatedExtension(Unavailable):
 def require_version(extension: str | None, database: str) -> None:
     if extension is None:
         raise Unavailable(f"database {database} has no memfw extension: see `memfw tenant create`")
+    differs = f"this client is memfw {VERSION}, and the extension in database {database} is"
     if is_older(extension):
         raise OutdatedExtension(
-            f"this client is memfw {VERSION}, and the extension in database {database} is "
-            f"{extension}: on the server, run `make install-ext` from {VERSION}, and then "
-            "`ALTER EXTENSION memfw UPDATE` in that database as a superuser"
+            f"{differs} {extension}: on the server, run `make install-ext` from {VERSION}, and "
+            "then `ALTER EXTENSION memfw UPDATE` in that database as a superuser"
         )
     if extension != VERSION:
-        raise Unavailable(
-            f"this client is memfw {VERSION}, and the extension in database {database} is "
-            f"{extension}: run `pip install .` in a clone of {extension}"
-        )
+        raise Unavailable(f"{differs} {extension}: run `pip install .` in a clone of {extension}")
 
 
 def is_older(version: str) -> bool:
