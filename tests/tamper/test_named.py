@@ -182,5 +182,5 @@ def test_recall_withholds_what_was_altered(scene, name, table, change, reason):
         result = store.recall("boiler", k=50)
         in_sql = {row["id"] for row in scene.admin.execute(query)}
     assert [(str(each.id), each.reason) for each in result.withheld] == [(scene.ids[name], reason)]
-    sound = {scene.ids[each] for each in {"plain", "new", "rumour", "full"} - {name}}
+    sound = {scene.ids[each] for each in {"plain", "new", "rumour", "full", "mended"} - {name}}
     assert {str(hit.id) for hit in result.hits} == in_sql == sound
