@@ -110,3 +110,9 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION memfw_internal.rebuild IS 'index again some memories that another version indexed; returns how many';
 GRANT EXECUTE ON FUNCTION memfw_internal.rebuild TO memfw_housekeeper;
+
+CREATE FUNCTION memfw_internal.any_unindexed(tenant text DEFAULT NULL) RETURNS boolean STABLE LANGUAGE sql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+AS $$ SELECT EXISTS (SELECT FROM memfw_internal._unindexed(memfw_internal._tenant(tenant, '{housekeeper}'), memfw_internal._index_version(), 1)) $$;
+COMMENT ON FUNCTION memfw_internal.any_unindexed IS 'whether a rebuild is due, as it is after an upgrade';
+GRANT EXECUTE ON FUNCTION memfw_internal.any_unindexed TO memfw_housekeeper;

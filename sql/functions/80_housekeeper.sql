@@ -38,7 +38,6 @@ END $$;
 COMMENT ON FUNCTION memfw_internal.same_openings IS 'for each write, the memories whose openings sort next to its own';
 GRANT EXECUTE ON FUNCTION memfw_internal.same_openings TO memfw_housekeeper;
 
--- Only until the index is rebuilt, so that a housekeeper's every start does not read all the labels.
 CREATE FUNCTION memfw_internal.earlier_clusters(after uuid, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
@@ -48,8 +47,7 @@ BEGIN
     RETURN QUERY
     SELECT m.memory, c.namespace, c.key, m.trust, left(c.text, @compared@)
     FROM memfw.memories m, LATERAL (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = m.memory LIMIT 1) c
-    WHERE EXISTS (SELECT FROM memfw_internal._unindexed(name, memfw_internal._index_version(), 1))
-      AND m.tenant = name AND m.memory > coalesce(after, '00000000-0000-0000-0000-000000000000')
+    WHERE m.tenant = name AND m.memory > coalesce(after, '00000000-0000-0000-0000-000000000000')
       AND m.label IN ('poison_suspect', 'poison_likely') AND (
         SELECT true FROM memfw.entries e WHERE e.tenant = name AND e.memory = m.memory AND e.chain = 'epistemic'
           AND CASE WHEN e.body IS JSON THEN e.body::jsonb @> '{"v": 1, "kind": "classify"}' END LIMIT 1)

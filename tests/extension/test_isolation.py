@@ -193,7 +193,7 @@ def test_another_tenant_looks_like_one_that_does_not_exist(tenant, other):
             'transition', NULL, 'request', NULL, 'attachment', '{}'::json))::text
         FROM memfw.entries WHERE tenant = %s"""
     entries = one(other.sql("admin"), rows, other.name)
-    append = "SELECT memfw_internal.append(%s, %s)"
+    append = "INSERT INTO memfw.ledger (entries, tenant) VALUES (%s, %s)"
     assert refusal(tenant.sql("housekeeper"), append, entries, other.name) == "MF003"
     assert rows_of(other) == before
 
@@ -277,6 +277,7 @@ def test_row_level_security_binds_a_function_that_forgets_the_tenant(tenant, oth
     run = f"SELECT DISTINCT {schema}.run(%s)"
     try:
         views = "SELECT 'memfw.' || viewname FROM pg_views WHERE schemaname = 'memfw'"
+        views += " AND viewname <> 'ledger'"  # which has no rows
         for (table,) in admin.execute(f"{_TABLES} UNION {views}").fetchall():
             seen = app.execute(run, [f'SELECT tenant COLLATE "default" FROM {table}']).fetchall()
             assert seen == [(tenant.name,)], table
@@ -363,7 +364,7 @@ def test_an_application_cannot_gain_a_right_or_take_one_away(tenant, other):
         f"SELECT memfw.add_login('{tenant.name}', '{login}', 'reviewer')",
         "SELECT memfw.submit_order('{}')",
         f"SELECT memfw_internal._file('{tenant.name}', 'review', NULL, '{{}}')",
-        "SELECT memfw_internal.append('[]')",
+        "INSERT INTO memfw.ledger (entries) VALUES ('[]')",
         "CREATE FUNCTION memfw.get(text) RETURNS int RETURN 1",
         "DO '' LANGUAGE plpython3u",
         "SET session_replication_role = replica",

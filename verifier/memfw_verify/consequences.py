@@ -54,7 +54,7 @@ class Consequences:
             reached = max([covered, *(passed_on[parent] for parent in parents)])
             free.append(_free(labels.get("label")))
             passed_on.append(reached if held and not erased else NEVER)
-            if erased:
+            if erased or not labels:
                 continue
             cause = covered != NEVER or not all(free[parent] for parent in parents)
             outranked = memory in memories.reviewed and memories.reviewed[memory] > reached

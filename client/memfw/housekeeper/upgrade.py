@@ -1,7 +1,8 @@
-"""After an upgrade, puts what an earlier release took for a cluster to today's check."""
+"""After an upgrade, signs what the store owes, and checks again what 0.1.0 took for a cluster."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
@@ -16,7 +17,11 @@ _NO_CLUSTER: Json = {"finding": CLEAN, "signals": {}}
 
 
 def finish(appender: Appender, database: Database, tenant: str) -> None:
-    for found in findings(database, tenant):
+    """Before the index is rebuilt, so that it is done again if it is interrupted."""
+    if not database.value(queries.ANY_UNINDEXED, tenant):
+        return
+    # On a log of an earlier format, even a commit with no work of its own signs what is due.
+    for found in chain([{}], findings(database, tenant)):
         if isinstance(failure := appender.attempt([], partial(release, found)), Exception):
             raise failure
 

@@ -171,6 +171,7 @@ DATABASE_NAME = """
     WHERE pg_backend_pid()::bigint = %s
 """
 REPAIR = "SELECT memfw_internal.repair(%s, %s, %s)"
+ANY_UNINDEXED = "SELECT memfw_internal.any_unindexed(%s)"
 REBUILD = "SELECT memfw_internal.rebuild(%s, %s)"
 
 # A superuser
