@@ -20,6 +20,13 @@ HERE = Path(__file__).parent
 _SETTINGS = """
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_{}_plan
 SET jit = off SET row_security = on SET debug_print_plan = off"""
+_SEARCH_PATH = "SET search_path = pg_catalog, pg_temp"
+_FUNCTION = re.compile(
+    r"^CREATE FUNCTION (?P<head>.*?)\sAS \$\$(?P<body>.*?)\$\$;", re.MULTILINE | re.DOTALL
+)
+_ENTRY = re.compile(
+    r"@entry\((?P<roles>[a-z, ]+)(; (?P<plans>custom|any) plans)?\) (?P<about>'.*')"
+)
 _CALL = '(GD.get("{0}") or plpy.execute("SELECT memfw_internal._load()") and GD["{0}"])'
 
 
@@ -52,8 +59,32 @@ def _script(command: str, parts: Iterable[Path], macros: dict[str, str]) -> str:
         f"-- ==== {path.relative_to(HERE).as_posix()}\n\n{path.read_text(encoding='utf-8')}"
         for path in parts
     )
-    expanded = re.sub(f"@({'|'.join(macros)})@", lambda macro: macros[macro[1]], joined)
+    explicit = _FUNCTION.sub(_in_full, joined)
+    expanded = re.sub(f"@({'|'.join(macros)})@", lambda macro: macros[macro[1]], explicit)
     return f'\\echo Use "{command}" to load this file. \\quit\n\n{expanded}'
+
+
+def _in_full(function: re.Match[str]) -> str:
+    """A function with all that its header implies, as functions/20_access.sql describes."""
+    head, body = function["head"], function["body"]
+    if "\nSECURITY " in head:
+        return function[0]
+    entry_point = _ENTRY.search(head)
+    if not entry_point:
+        return f"CREATE FUNCTION {head}\nSECURITY INVOKER {_SEARCH_PATH} AS $${body}$$;"
+    roles, plans = entry_point["roles"], entry_point["plans"] or "generic"
+    settings = "" if plans == "any" else _SETTINGS.format(plans)
+    head = head.replace(entry_point[0], f"SECURITY DEFINER {_SEARCH_PATH}{settings}")
+    if "LANGUAGE plpgsql" in head and "memfw_internal._tenant(" not in body:
+        check = f"DECLARE\n    name text := memfw_internal._tenant(tenant, '{{{roles}}}');\n"
+        body = re.sub("(?m)^(DECLARE\n|(?=BEGIN))", check, body, count=1)
+    signature = re.sub(r" DEFAULT [^,)]+", "", head.partition(")")[0]) + ")"
+    grantees = ", ".join(f"memfw_{role}" for role in roles.split(", "))
+    return (
+        f"CREATE FUNCTION {head} AS $${body}$$;\n"
+        f"COMMENT ON FUNCTION {signature} IS {entry_point['about']};\n"
+        f"GRANT EXECUTE ON FUNCTION {signature} TO {grantees};"
+    )
 
 
 def _macros() -> dict[str, str]:

@@ -9,8 +9,7 @@ INSERT INTO memfw._modules VALUES
 
 -- Each PL/Python function asks for the package by its hash, so a connection that outlives an
 -- upgrade loads the new one.
-CREATE FUNCTION memfw_internal._load() RETURNS void STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._load() RETURNS void STABLE LANGUAGE plpython3u AS $$
 import importlib.util, sys
 if not importlib.util.find_spec("nacl"):
     plpy.error("memfw needs PyNaCl in the server's Python, which is " + sys.prefix, sqlstate="MF005")

@@ -2,38 +2,31 @@
 
 CREATE FUNCTION memfw_internal._checked_write(tenant text, arguments json, ceiling text, OUT content jsonb, OUT fingerprint bytea)
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.checked_write", tenant, arguments, ceiling) $$;
 
 CREATE FUNCTION memfw_internal._check_string(name text, value text) RETURNS void
 IMMUTABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("requests.check_string", name, value) $$;
 
-CREATE FUNCTION memfw_internal._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._instant(at timestamptz) RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN CASE WHEN at >= '0001-01-01Z' AND at < '10000-01-01Z'
         THEN to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') ELSE 'out of range' END;
 END $$;
 
 -- Any login can listen on any channel, so the name comes from something only the tenant can read.
-CREATE FUNCTION memfw_internal._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._channel(name text, topic text) RETURNS text STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN format('memfw_%s_%s', topic,
         (SELECT left(encode(nodes, 'hex'), 32) FROM memfw.entries WHERE tenant = name AND index = 0));
 END $$;
 
 CREATE FUNCTION memfw.channel(topic text, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'the name to LISTEN on for a topic: requests or quarantine'
 AS $$ SELECT memfw_internal._channel(memfw_internal._tenant(tenant), topic) $$;
-COMMENT ON FUNCTION memfw.channel IS 'the name to LISTEN on for a topic: requests or quarantine';
-GRANT EXECUTE ON FUNCTION memfw.channel TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- The trust of a memory, or of a write that is still waiting.
-CREATE FUNCTION memfw_internal._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._trust_of(name text, id uuid) RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
     live memfw.memories;
     trust text;
@@ -52,8 +45,7 @@ END $$;
 
 CREATE FUNCTION memfw_internal._file(
     name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL, request uuid DEFAULT gen_random_uuid()
-) RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     IF note IS NOT NULL THEN
         PERFORM memfw_internal._check_string('note', note);
@@ -65,8 +57,7 @@ END $$;
 
 -- A request about one memory, from a login whose ceiling reaches it.
 CREATE FUNCTION memfw_internal._file_about(name text, kind text, memory uuid, body jsonb, note text DEFAULT NULL)
-RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM memfw_internal._require_within_ceiling(name, memfw_internal._trust_of(name, memory));
     RETURN memfw_internal._file(name, kind, memory, body, note);
@@ -74,8 +65,7 @@ END $$;
 
 -- The newest current memory or waiting write that is equal in every argument, unless to say it again is news.
 CREATE FUNCTION memfw_internal._equal_write(name text, content jsonb, write_hash bytea, after uuid, own uuid)
-RETURNS uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS uuid STABLE LANGUAGE plpgsql AS $$
 DECLARE
     newest record;
 BEGIN
@@ -114,14 +104,12 @@ BEGIN
 END $$;
 
 -- A key or a session within its namespace, as a hash that an index can hold.
-CREATE FUNCTION memfw_internal._within(namespace text, name text) RETURNS bytea STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._within(namespace text, name text) RETURNS bytea STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN sha256(convert_to(jsonb_build_array(namespace, name)::text, 'UTF8'));
 END $$;
 
-CREATE FUNCTION memfw_internal._file_write(name text, content jsonb, write_hash bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._file_write(name text, content jsonb, write_hash bytea) RETURNS uuid VOLATILE LANGUAGE plpgsql AS $$
 DECLARE
     new_id uuid := gen_random_uuid();
     key_slot bytea := memfw_internal._within(content ->> 'namespace', content ->> 'key');
@@ -160,8 +148,7 @@ BEGIN
 END $$;
 
 -- Of a correction that has just been filed. The housekeeper and the trigger ask again as it settles.
-CREATE FUNCTION memfw_internal._require_replaceable(name text, request uuid, content jsonb) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._require_replaceable(name text, request uuid, content jsonb) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 DECLARE
     old_id uuid := content ->> 'replaces';
     old record;
@@ -193,10 +180,9 @@ CREATE FUNCTION memfw.remember(
     session text DEFAULT NULL, at timestamptz DEFAULT NULL, metadata jsonb DEFAULT NULL, key text DEFAULT NULL,
     derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL, replaces uuid DEFAULT NULL
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'ask to store a memory; returns its id, which is also the request''s' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     parents uuid[] := '{}';
     most text := memfw_internal._ceiling(name);
     checked record;
@@ -233,21 +219,17 @@ BEGIN
     END IF;
     RETURN filed;
 END $$;
-COMMENT ON FUNCTION memfw.remember IS 'ask to store a memory; returns its id, which is also the request''s';
-GRANT EXECUTE ON FUNCTION memfw.remember TO memfw_app;
 
-CREATE FUNCTION memfw_internal._token(id uuid, once text) RETURNS uuid IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._token(id uuid, once text) RETURNS uuid IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN left(encode(sha256(convert_to(id::text || once, 'UTF8')), 'hex'), 32);
 END $$;
 
 CREATE FUNCTION memfw.outcome(id uuid, outcome int, tenant text DEFAULT NULL, once text DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'report that a memory helped (+1) or misled (-1), once for each token; returns the request''s id' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     request uuid := gen_random_uuid();
 BEGIN
     IF outcome IN (1, -1) IS NOT TRUE THEN
@@ -268,33 +250,25 @@ BEGIN
     END IF;
     RETURN memfw_internal._file(name, 'outcome', id, jsonb_build_object('outcome', outcome), request => request);
 END $$;
-COMMENT ON FUNCTION memfw.outcome(uuid, int, text, text)
-IS 'report that a memory helped (+1) or misled (-1), once for each token; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.outcome(uuid, int, text, text) TO memfw_app;
 
 -- A driver that sends its numbers untyped also arrives here.
 CREATE FUNCTION memfw.outcome(id uuid, outcome text, tenant text DEFAULT NULL, once text DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'the same, with good or bad' AS $$
     SELECT memfw.outcome(
         id, CASE WHEN outcome IN ('good', '1', '+1') THEN 1 WHEN outcome IN ('bad', '-1') THEN -1 END, tenant, once)
 $$;
-COMMENT ON FUNCTION memfw.outcome(uuid, text, text, text) IS 'the same, with good or bad';
-GRANT EXECUTE ON FUNCTION memfw.outcome(uuid, text, text, text) TO memfw_app;
 
 CREATE FUNCTION memfw.retire(id uuid, tenant text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app) 'ask to hide a memory from recall; returns the request''s id'
 AS $$ SELECT memfw_internal._file_about(memfw_internal._tenant(tenant, '{app}'), 'retire', id, '{}') $$;
-COMMENT ON FUNCTION memfw.retire IS 'ask to hide a memory from recall; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.retire TO memfw_app;
 
 CREATE FUNCTION memfw_internal._check_order(tenant text, signed jsonb) RETURNS void
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("requests.check_order", tenant, signed) $$;
 
 CREATE FUNCTION memfw.submit_order(signed jsonb, note text DEFAULT NULL) RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(reviewer, eraser) 'file {order, signature} from the owner or an eraser; returns the request''s id' AS $$
 DECLARE
     name text := memfw_internal._tenant(signed #>> '{order, tenant}',
         CASE signed #>> '{order, kind}' WHEN 'erase' THEN '{reviewer, eraser}' ELSE '{reviewer}' END::text[]);
@@ -305,29 +279,22 @@ BEGIN
     END IF;
     RETURN memfw_internal._file(name, signed #>> '{order, kind}', (signed #>> '{order, memory}')::uuid, signed, note);
 END $$;
-COMMENT ON FUNCTION memfw.submit_order IS 'file {order, signature} from the owner or an eraser; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.submit_order TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.unsettled(requests uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
+@entry(app, housekeeper, reviewer, eraser) 'those of these requests that are waiting or were refused, and why' AS $$
 BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
     -- A write's id is its memory's. Its writer waits for the comparison, so that the next recall shows a conflict.
     RETURN QUERY SELECT u.memory, NULL::text, NULL::text FROM memfw.uncompared u
     WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= clock_timestamp()) IS TRUE;
 END $$;
-COMMENT ON FUNCTION memfw.unsettled IS 'those of these requests that are waiting or were refused, and why';
-GRANT EXECUTE ON FUNCTION memfw.unsettled TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 -- Looking again from here is far cheaper than a client's round trip.
 CREATE FUNCTION memfw.wait_for(requests uuid[], milliseconds int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, failure text, refusal text) VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer, eraser) 'unsettled, once the last of these requests is answered or after this time, at most a second' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     deadline timestamptz := clock_timestamp() + least(milliseconds, 1000) * interval '1 millisecond';
     last uuid := requests[cardinality(requests)];
 BEGIN
@@ -339,5 +306,3 @@ BEGIN
     END LOOP;
     RETURN QUERY SELECT * FROM memfw.unsettled(requests, name);
 END $$;
-COMMENT ON FUNCTION memfw.wait_for IS 'unsettled, once the last of these requests is answered or after this time, at most a second';
-GRANT EXECUTE ON FUNCTION memfw.wait_for TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

@@ -2,17 +2,14 @@
 
 CREATE FUNCTION memfw_internal._updates(earlier text, later text, one_talk boolean) RETURNS boolean
 IMMUTABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.overtakes", earlier, later, one_talk) $$;
 
 -- None for a text that is longer than a note.
 CREATE FUNCTION memfw_internal._note_terms(note text) RETURNS text[] IMMUTABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.note_terms", note) $$;
 
 -- `id` is recallable or waiting, or else nothing overtakes it. `content` is equal to its own.
-CREATE FUNCTION memfw_internal._is_overtaken(name text, id uuid, content jsonb) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._is_overtaken(name text, id uuid, content jsonb) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     most constant jsonb := memfw_internal._calibration();

@@ -12,8 +12,7 @@ FROM memfw.tenants t LEFT JOIN LATERAL (SELECT * FROM memfw.checkpoints c WHERE 
 LEFT JOIN LATERAL (SELECT e.index, e.body FROM memfw.entries e WHERE e.tenant = t.tenant ORDER BY e.index DESC LIMIT 1) newest ON true;
 
 -- A row lock, because any login could take an advisory one and stall another tenant.
-CREATE FUNCTION memfw_internal._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._lock(name text) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
     -- A signed entry that a crash took back would look like a rollback.
@@ -22,58 +21,40 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION memfw_internal._replan() RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$ BEGIN DISCARD PLANS; END $$;
+CREATE FUNCTION memfw_internal._replan() RETURNS void VOLATILE LANGUAGE plpgsql AS $$ BEGIN DISCARD PLANS; END $$;
 
 CREATE FUNCTION memfw_internal.orders(tenant text DEFAULT NULL)
 RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
+@entry(app, housekeeper, reviewer, eraser) 'the signed entries of the tenant chain: keys and policy' AS $$
 BEGIN
     RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
         WHERE e.tenant = name AND e.memory IS NULL ORDER BY e.index;
 END $$;
-COMMENT ON FUNCTION memfw_internal.orders IS 'the signed entries of the tenant chain: keys and policy';
-GRANT EXECUTE ON FUNCTION memfw_internal.orders TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal._log(tenant text, memories uuid[]) RETURNS json
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.describe", tenant, memories) $$;
 
 CREATE FUNCTION memfw.log(tenant text DEFAULT NULL, memories uuid[] DEFAULT '{}') RETURNS json STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer, eraser) 'the log''s size, root and newest checkpoint, and the head map on the way to these memories'
 AS $$ SELECT memfw_internal._log(memfw_internal._tenant(tenant), array_remove(coalesce(memories, '{}'), NULL)) $$;
-COMMENT ON FUNCTION memfw.log IS 'the log''s size, root and newest checkpoint, and the head map on the way to these memories';
-GRANT EXECUTE ON FUNCTION memfw.log TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.inclusion_proof(index bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'the RFC 6962 proof that an entry is in the log of this size'
 AS $$ return @call@("log.inclusion_proof", @call@("access.tenant", tenant), index, size) $$;
-COMMENT ON FUNCTION memfw.inclusion_proof IS 'the RFC 6962 proof that an entry is in the log of this size';
-GRANT EXECUTE ON FUNCTION memfw.inclusion_proof TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.consistency_proof(old_size bigint, size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer, eraser) 'the RFC 6962 proof that the log of one size extends an earlier one'
 AS $$ return @call@("log.consistency_proof", @call@("access.tenant", tenant), old_size, size) $$;
-COMMENT ON FUNCTION memfw.consistency_proof IS 'the RFC 6962 proof that the log of one size extends an earlier one';
-GRANT EXECUTE ON FUNCTION memfw.consistency_proof TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.subtrees(size bigint, tenant text DEFAULT NULL) RETURNS bytea[] STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer, eraser) 'the full Merkle subtrees of the log at this size'
 AS $$ return @call@("log.subtrees", @call@("access.tenant", tenant), size) $$;
-COMMENT ON FUNCTION memfw_internal.subtrees IS 'the full Merkle subtrees of the log at this size';
-GRANT EXECUTE ON FUNCTION memfw_internal.subtrees TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.entries_between(start bigint, size bigint, tenant text DEFAULT NULL)
 RETURNS TABLE (body text, signature text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
+@entry(app, housekeeper, reviewer, eraser) 'the entries from one index up to a size' AS $$
 BEGIN
     RETURN QUERY SELECT e.body, encode(e.signature, 'hex') FROM memfw.entries e
         WHERE e.tenant = name AND e.index >= start AND e.index < size ORDER BY e.index;
 END $$;
-COMMENT ON FUNCTION memfw_internal.entries_between IS 'the entries from one index up to a size';
-GRANT EXECUTE ON FUNCTION memfw_internal.entries_between TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;

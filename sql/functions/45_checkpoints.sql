@@ -1,8 +1,7 @@
 -- Checkpoints, and the head map that is signed with each.
 
 -- From the root down to each memory's bucket.
-CREATE FUNCTION memfw_internal._map_paths(name text, ids uuid[]) RETURNS SETOF bytea STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._map_paths(name text, ids uuid[]) RETURNS SETOF bytea STABLE LANGUAGE plpgsql AS $$
 DECLARE
     branch constant bytea := decode('03', 'hex');  -- its first byte
 BEGIN
@@ -20,8 +19,7 @@ END $$;
 
 -- The last entry of each chain that moved between two sizes. An entry's nodes start with its own hash.
 CREATE FUNCTION memfw_internal._moved(name text, start bigint, size bigint)
-RETURNS TABLE (memory uuid, chain text, hash bytea, signature bytea) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS TABLE (memory uuid, chain text, hash bytea, signature bytea) STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT DISTINCT ON (1, 2) e.memory, e.chain, e.hash, e.signature FROM (
@@ -31,8 +29,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw_internal._keep_checkpoint(name text, note text, map bytea, prefixes text[], nodes bytea[])
-RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO memfw.checkpoints VALUES (name, note, map)
     ON CONFLICT (tenant) DO UPDATE SET note = excluded.note, map = excluded.map;
@@ -42,21 +39,15 @@ END $$;
 
 CREATE FUNCTION memfw_internal._damage(tenant text) RETURNS text
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("checkpoints.damage", tenant) $$;
 
 CREATE FUNCTION memfw_internal._publish(tenant text, note text, map bytea) RETURNS void
 VOLATILE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ @call@("checkpoints.publish", tenant, note, map) $$;
 
 CREATE FUNCTION memfw_internal.publish(note text, map bytea, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'store a checkpoint and its head map, if they verify and are the newest' AS $$
 BEGIN
     PERFORM memfw_internal._lock(name);
     PERFORM memfw_internal._publish(name, note, map);
 END $$;
-COMMENT ON FUNCTION memfw_internal.publish IS 'store a checkpoint and its head map, if they verify and are the newest';
-GRANT EXECUTE ON FUNCTION memfw_internal.publish TO memfw_housekeeper;

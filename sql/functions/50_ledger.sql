@@ -14,8 +14,7 @@ AS $$ return @call@("appending.trigger", TD["new"]) $$;
 CREATE TRIGGER admit INSTEAD OF INSERT ON memfw.ledger FOR EACH ROW EXECUTE FUNCTION memfw_internal._admit();
 
 -- memfw_definer has no right to delete, and may update only what is derived.
-CREATE FUNCTION memfw_internal._append_only() RETURNS trigger STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._append_only() RETURNS trigger STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RAISE 'the ledger is append-only, so % of memfw.entries is refused', TG_OP USING ERRCODE = 'MF003';
 END $$;
@@ -47,8 +46,7 @@ COMMENT ON FUNCTION memfw_internal.reweigh IS 'ask for outcomes that are already
 GRANT EXECUTE ON FUNCTION memfw_internal.reweigh TO memfw_app;
 
 CREATE FUNCTION memfw_internal._take_requests(name text, ids uuid[])
-RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (ids) AND r.refusal || '' IS NULL
         RETURNING r.id, r.kind, r.memory, r.login, r.body, r.note;
@@ -57,8 +55,7 @@ END $$;
 CREATE FUNCTION memfw_internal._add_entries(
     name text, start bigint, ids uuid[], chains text[], bodies text[], signatures bytea[], transitions bytea[], nodes bytea[],
     states json
-) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     WITH added AS (
         INSERT INTO memfw.entries
@@ -71,8 +68,7 @@ BEGIN
     SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict;
 END $$;
 
-CREATE FUNCTION memfw_internal._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     WITH added AS (
         INSERT INTO memfw.contents
@@ -86,8 +82,7 @@ BEGIN
     INSERT INTO memfw.origins SELECT * FROM added;
 END $$;
 
-CREATE FUNCTION memfw_internal._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._set_embedding(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM memfw.vectors WHERE tenant = name AND memory = ANY (ids);
     INSERT INTO memfw.vectors
@@ -95,8 +90,7 @@ BEGIN
     FROM json_to_recordset(batch) AS v (id uuid, part int, space text, model text, embedding text);
 END $$;
 
-CREATE FUNCTION memfw_internal._set_exemplars(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._set_exemplars(name text, ids uuid[], batch json) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM memfw.exemplars WHERE tenant = name AND memory = ANY (ids);
     INSERT INTO memfw.exemplars
@@ -104,8 +98,7 @@ BEGIN
     FROM json_to_recordset(batch) AS v (id uuid, part int, model text, embedding text);
 END $$;
 
-CREATE FUNCTION memfw_internal._erase(name text, id uuid) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._erase(name text, id uuid) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM memfw.contents WHERE tenant = name AND memory = id;
     DELETE FROM memfw.origins WHERE tenant = name AND memory = id;

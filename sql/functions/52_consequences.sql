@@ -5,16 +5,14 @@
 CREATE VIEW memfw._origins WITH (security_invoker) AS
 SELECT tenant, memory, source, namespace, key, derived_from, line FROM memfw.contents UNION ALL SELECT * FROM memfw.origins;
 
-CREATE FUNCTION memfw_internal._of_source(name text, given text, prefix boolean) RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._of_source(name text, given text, prefix boolean) RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY SELECT DISTINCT o.memory FROM memfw._origins o WHERE o.tenant = name
         AND CASE WHEN prefix THEN lower(o.source) ^@ lower(given COLLATE "C") ELSE lower(o.source) = lower(given COLLATE "C") END;
 END $$;
 
 -- These, and all that derives from them.
-CREATE FUNCTION memfw_internal._lineage(name text, roots uuid[]) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._lineage(name text, roots uuid[]) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     WITH RECURSIVE edges AS MATERIALIZED (
@@ -24,8 +22,7 @@ BEGIN
 END $$;
 
 -- These, and the others under their keys or in their runs of corrections.
-CREATE FUNCTION memfw_internal._in_line(name text, ids uuid[]) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._in_line(name text, ids uuid[]) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     WITH own AS (SELECT o.* FROM unnest(ids) id, LATERAL (SELECT * FROM memfw._origins o WHERE o.tenant = name AND o.memory = id OFFSET 0) o)
@@ -37,8 +34,7 @@ BEGIN
 END $$;
 
 -- `scope` is a consequences.Scope. A memory that takes a place in a line concerns only the current ones there.
-CREATE FUNCTION memfw_internal._affected(name text, scope jsonb) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._affected(name text, scope jsonb) RETURNS uuid[] STABLE LANGUAGE plpgsql AS $$
 DECLARE
     fresh uuid[] := ARRAY(
         SELECT jsonb_array_elements_text(scope -> 'relabelled')::uuid
@@ -68,14 +64,11 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw_internal.affected(scope jsonb, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(housekeeper, reviewer) 'the memories that the rule of consequences must see, after some entries'
 AS $$ SELECT memfw_internal._affected(memfw_internal._tenant(tenant, '{housekeeper, reviewer}'), scope) $$;
-COMMENT ON FUNCTION memfw_internal.affected IS 'the memories that the rule of consequences must see, after some entries';
-GRANT EXECUTE ON FUNCTION memfw_internal.affected TO memfw_housekeeper, memfw_reviewer;
 
 -- Each memory's record, with all its entries and the second copy of its origin. Nothing here is checked.
-CREATE FUNCTION memfw_internal._standings(name text, ids uuid[]) RETURNS jsonb STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._standings(name text, ids uuid[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT coalesce(jsonb_agg(r.record::jsonb || jsonb_build_object(
@@ -87,15 +80,12 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw_internal.standings(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper, reviewer) 'what the rule of consequences needs of these memories, for a client to check' AS $$
     SELECT json_build_object('log', memfw.log(name, ids), 'records', memfw_internal._standings(name, ids))
     FROM memfw_internal._tenant(tenant, '{housekeeper, reviewer}') name
 $$;
-COMMENT ON FUNCTION memfw_internal.standings IS 'what the rule of consequences needs of these memories, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw_internal.standings TO memfw_housekeeper, memfw_reviewer;
 
-CREATE FUNCTION memfw_internal._any_unfree(name text, ids uuid[]) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._any_unfree(name text, ids uuid[]) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(ids) id WHERE (
         SELECT m.label = ANY (@recallable_labels@) FROM memfw.memories m WHERE m.tenant = name AND m.memory = id LIMIT 1) IS NOT TRUE);

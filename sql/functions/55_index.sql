@@ -1,8 +1,7 @@
 -- The word index, and rebuilding what is derived from a memory when the code that derives it changes.
 
 -- `batch` has each memory's namespace and the counts of its words. `since` is the entry that made it recallable.
-CREATE FUNCTION memfw_internal._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     WITH added AS (SELECT * FROM json_to_recordset(batch) AS (id uuid, space text, counts json, total int, since bigint)),
     postings AS (
@@ -24,8 +23,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE FUNCTION memfw_internal._remove_words(name text, ids uuid[], spaces text[]) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._remove_words(name text, ids uuid[], spaces text[]) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     -- `|| ''` keeps this on the index by memory, and off the tenant's whole word index.
     WITH removed AS (DELETE FROM memfw.words WHERE memory = ANY (ids) AND tenant || '' = name RETURNING memory, namespace, length),
@@ -38,8 +36,7 @@ BEGIN
     DELETE FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace = ANY (spaces) AND n.memories = 0;
 END $$;
 
-CREATE FUNCTION memfw_internal._set_derived(name text, batch json, version text) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._set_derived(name text, batch json, version text) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 DECLARE
     d record;
 BEGIN
@@ -56,8 +53,7 @@ BEGIN
 END $$;
 
 -- For each asked word that the namespace lacks, the two words on either side of it that begin with its root.
-CREATE FUNCTION memfw_internal._word_forms(name text, space text, asked text[], roots text[]) RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._word_forms(name text, space text, asked text[], roots text[]) RETURNS text[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         WITH RECURSIVE around (root, below, above, step) AS (
@@ -77,8 +73,7 @@ BEGIN
         SELECT f.word FROM around a, unnest(ARRAY[a.below, a.above]) AS f (word) WHERE a.step > 0 AND f.word IS NOT NULL);
 END $$;
 
-CREATE FUNCTION memfw_internal._unindexed(name text, version text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._unindexed(name text, version text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.index_version < version
@@ -88,18 +83,14 @@ END $$;
 
 CREATE FUNCTION memfw_internal._index_version() RETURNS text
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("index.version") $$;
 
 CREATE FUNCTION memfw_internal._rebuild(tenant text, ids uuid[]) RETURNS int
 VOLATILE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("index.rebuild", tenant, ids) $$;
 
 CREATE FUNCTION memfw_internal.rebuild(count int, tenant text DEFAULT NULL) RETURNS int VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'index again some memories that another version indexed; returns how many' AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM memfw_internal._unindexed(name, memfw_internal._index_version(), 1)) THEN
         RETURN 0;
@@ -108,11 +99,7 @@ BEGIN
     PERFORM memfw_internal._lock(name);
     RETURN memfw_internal._rebuild(name, ARRAY(SELECT memfw_internal._unindexed(name, memfw_internal._index_version(), count)));
 END $$;
-COMMENT ON FUNCTION memfw_internal.rebuild IS 'index again some memories that another version indexed; returns how many';
-GRANT EXECUTE ON FUNCTION memfw_internal.rebuild TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.any_unindexed(tenant text DEFAULT NULL) RETURNS boolean STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(housekeeper) 'whether a rebuild is due, as it is after an upgrade'
 AS $$ SELECT EXISTS (SELECT FROM memfw_internal._unindexed(memfw_internal._tenant(tenant, '{housekeeper}'), memfw_internal._index_version(), 1)) $$;
-COMMENT ON FUNCTION memfw_internal.any_unindexed IS 'whether a rebuild is due, as it is after an upgrade';
-GRANT EXECUTE ON FUNCTION memfw_internal.any_unindexed TO memfw_housekeeper;

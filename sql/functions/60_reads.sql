@@ -7,8 +7,7 @@ CREATE TYPE memfw.memory AS (
 );
 
 -- The object that a write's entry commits to, and that its fingerprint is taken of.
-CREATE FUNCTION memfw_internal._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._content(c memfw.contents) RETURNS json STABLE LANGUAGE plpgsql AS $$
 DECLARE
     content json := json_build_object(
         'text', c.text, 'source', c.source, 'trust', c.trust, 'namespace', c.namespace, 'session', c.session,
@@ -23,15 +22,13 @@ BEGIN
 END $$;
 
 -- The first four bytes that halfvec_send gives are its header.
-CREATE FUNCTION memfw_internal._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._hex(embedding @extschema:vector@.halfvec) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN encode(substr(@extschema:vector@.halfvec_send(embedding), 5), 'hex');
 END $$;
 
 -- All that is stored about these memories, as `memory` lines of an export, with their chain heads.
-CREATE FUNCTION memfw_internal._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._records(name text, ids uuid[]) RETURNS TABLE (record json, heads json) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
@@ -81,8 +78,7 @@ SELECT * FROM memfw._current WHERE (expires <= statement_timestamp()) IS NOT TRU
 
 -- The current values under a key that are trusted above this level, the most trusted first.
 CREATE FUNCTION memfw_internal._outranking(name text, space text, slot text, level text)
-RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS SETOF uuid STABLE STRICT LANGUAGE plpgsql AS $$
 BEGIN
     -- Most namespaces have nothing more trusted, and that is known without reading the key's past.
     IF NOT EXISTS (
@@ -97,26 +93,20 @@ END $$;
 
 CREATE FUNCTION memfw_internal._evidence(tenant text, ids uuid[], reviewer boolean) RETURNS json
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.evidence", tenant, ids, reviewer) $$;
 
 CREATE FUNCTION memfw_internal._memories(tenant text, ids uuid[], reviewer boolean, strict boolean) RETURNS SETOF memfw.memory
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.rows", tenant, ids, reviewer, strict) $$;
 
 CREATE FUNCTION memfw_internal.evidence(ids uuid[], tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
+@entry(app, housekeeper, reviewer, eraser) 'these memories with their signed heads, for a client to check' AS $$
 BEGIN
     RETURN memfw_internal._evidence(name, array_remove(coalesce(ids, '{}'), NULL), memfw_internal._reads_quarantine(name));
 END $$;
-COMMENT ON FUNCTION memfw_internal.evidence IS 'these memories with their signed heads, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw_internal.evidence TO memfw_app, memfw_housekeeper, memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'one memory in any status; only reviewers see quarantined text' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant);
     result memfw.memory;
@@ -127,14 +117,12 @@ BEGIN
     END IF;
     RETURN result;
 END $$;
-COMMENT ON FUNCTION memfw.get IS 'one memory in any status; only reviewers see quarantined text';
-GRANT EXECUTE ON FUNCTION memfw.get TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.page(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
 ) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+@entry(app, housekeeper, reviewer; custom plans) 'the ids of one page of memfw.list' AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant);
@@ -152,12 +140,10 @@ BEGIN
           AND (key IS NULL OR r.key = key) AND (filter IS NULL OR r.document @@ filter)
         ORDER BY r.written LIMIT count);
 END $$;
-COMMENT ON FUNCTION memfw_internal.page IS 'the ids of one page of memfw.list';
-GRANT EXECUTE ON FUNCTION memfw_internal.page TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.under_keys(namespaces text[], keys text[], filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'the recallable memories under each pair of a namespace and a key, oldest first' AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant);
@@ -169,24 +155,20 @@ BEGIN
               AND (filter IS NULL OR r.document @@ filter) OFFSET 0) r
         ORDER BY r.written);
 END $$;
-COMMENT ON FUNCTION memfw_internal.under_keys IS 'the recallable memories under each pair of a namespace and a key, oldest first';
-GRANT EXECUTE ON FUNCTION memfw_internal.under_keys TO memfw_app;
 
 CREATE FUNCTION memfw.list(
     namespace text DEFAULT '', prefix boolean DEFAULT false, key text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     after uuid DEFAULT NULL, count int DEFAULT 100, tenant text DEFAULT NULL
 ) RETURNS SETOF memfw.memory STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'recallable memories, oldest first' AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw_internal._memories(
         memfw_internal._tenant(tenant), memfw_internal.page(namespace, prefix, key, filter, after, count, tenant), false, false);
 END $$;
-COMMENT ON FUNCTION memfw.list IS 'recallable memories, oldest first';
-GRANT EXECUTE ON FUNCTION memfw.list TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.list_namespaces(prefix text DEFAULT '', filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+@entry(app, housekeeper, reviewer; custom plans) 'the namespaces that hold a recallable memory, in order' AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant);
@@ -200,8 +182,6 @@ BEGIN
               AND (filter IS NULL OR r.document @@ filter) LIMIT 1)
         ORDER BY n.namespace);
 END $$;
-COMMENT ON FUNCTION memfw.list_namespaces IS 'the namespaces that hold a recallable memory, in order';
-GRANT EXECUTE ON FUNCTION memfw.list_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE TYPE memfw.event AS (
     index bigint, "time" timestamptz, chain text, kind text, by text, weight float8, label text, detail jsonb, note text
@@ -209,29 +189,23 @@ CREATE TYPE memfw.event AS (
 
 CREATE FUNCTION memfw_internal._history(tenant text, id uuid) RETURNS SETOF memfw.event
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("reads.history_rows", tenant, id) $$;
 
 CREATE FUNCTION memfw.history(id uuid, tenant text DEFAULT NULL) RETURNS SETOF memfw.event STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'every entry about a memory, checked link by link' AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw_internal._history(memfw_internal._tenant(tenant), id);
     IF NOT FOUND THEN
         PERFORM memfw.get(id, tenant);  -- fails unless the write is still waiting
     END IF;
 END $$;
-COMMENT ON FUNCTION memfw.history IS 'every entry about a memory, checked link by link';
-GRANT EXECUTE ON FUNCTION memfw.history TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.history_evidence(id uuid, tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'a memory''s signed entries, for a client to check'
 AS $$ return @call@("reads.history_evidence", @call@("access.tenant", tenant), id) $$;
-COMMENT ON FUNCTION memfw_internal.history_evidence IS 'a memory''s signed entries, for a client to check';
-GRANT EXECUTE ON FUNCTION memfw_internal.history_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- Whether this entry took its memory into quarantine.
-CREATE FUNCTION memfw_internal._quarantines(entry memfw.entries) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._quarantines(entry memfw.entries) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN entry.chain = 'epistemic' AND '{false, true}' = ARRAY(
         SELECT e.body::jsonb #>> '{state, label}' = ANY (@recallable_labels@) FROM memfw.entries e
@@ -241,7 +215,7 @@ END $$;
 
 -- A write's own entries run up to the next that answers a request. Descendants are held after that.
 CREATE FUNCTION memfw_internal.held_with(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'the recallable memories that these writes got quarantined, with their descendants' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant);
 BEGIN
@@ -261,15 +235,11 @@ BEGIN
             WHERE c.tenant = name AND c.derived_from <> '{}' AND parent.memory = ANY (c.derived_from))
         SELECT h.memory FROM held h GROUP BY h.memory ORDER BY min(h.index));
 END $$;
-COMMENT ON FUNCTION memfw_internal.held_with IS 'the recallable memories that these writes got quarantined, with their descendants';
-GRANT EXECUTE ON FUNCTION memfw_internal.held_with TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.writes_under(namespace text, key text, filter jsonpath, tenant text DEFAULT NULL)
 RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'the current and waiting writes under a key, oldest first, less the readable ones that fail the filter' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
 BEGIN
     RETURN ARRAY(
         SELECT c.memory FROM memfw.contents c, LATERAL (
@@ -282,19 +252,15 @@ BEGIN
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.refusal IS NULL
           AND r.body ->> 'namespace' = namespace AND r.body ->> 'key' = key ORDER BY r.number);
 END $$;
-COMMENT ON FUNCTION memfw_internal.writes_under IS 'the current and waiting writes under a key, oldest first, less the readable ones that fail the filter';
-GRANT EXECUTE ON FUNCTION memfw_internal.writes_under TO memfw_app;
 
 -- It tells no more than `remember`, which answers an equal write with the quarantined memory.
 CREATE FUNCTION memfw_internal._fingerprint(content json) RETURNS bytea IMMUTABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("requests.fingerprint_of", content) $$;
 
 CREATE FUNCTION memfw_internal.equal_writes(ids uuid[], writes json, tenant text DEFAULT NULL)
 RETURNS TABLE (place bigint, id uuid, life text, label text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'the memories, among these or all, that equal a write in every argument' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     given jsonb;
     write_hash bytea;
 BEGIN
@@ -308,14 +274,10 @@ BEGIN
         WHERE c.tenant = name AND c.fingerprint = write_hash AND (ids IS NULL OR c.memory = ANY (ids));
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw_internal.equal_writes IS 'the memories, among these or all, that equal a write in every argument';
-GRANT EXECUTE ON FUNCTION memfw_internal.equal_writes TO memfw_app;
 
 CREATE FUNCTION memfw_internal.members(namespace text, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(reviewer, eraser) 'every memory of a namespace that has content, whatever its status' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
 BEGIN
     RETURN ARRAY(
         SELECT c.memory FROM memfw.contents c
@@ -323,5 +285,3 @@ BEGIN
         UNION ALL
         SELECT r.memory FROM memfw.requests r WHERE r.tenant = name AND r.kind = 'write' AND r.body ->> 'namespace' = namespace);
 END $$;
-COMMENT ON FUNCTION memfw_internal.members IS 'every memory of a namespace that has content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw_internal.members TO memfw_reviewer, memfw_eraser;

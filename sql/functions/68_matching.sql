@@ -1,21 +1,18 @@
 -- The memories of a namespace that match a query best, by meaning and by words.
 -- 20_access.sql explains `OFFSET 0` and `LIMIT 1`. Long lists are sorted by whole numbers, which is much faster.
 
-CREATE FUNCTION memfw_internal._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._calibration() RETURNS jsonb IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN '@calibration@'::jsonb;
 END $$;
 
-CREATE FUNCTION memfw_internal._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._constant(name text) RETURNS float8 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (memfw_internal._calibration() -> name)::float8 / 1000;
 END $$;
 
 -- Vectors of any other width are searched exactly.
-CREATE FUNCTION memfw_internal._has_graph(width int) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._has_graph(width int) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN to_regclass('memfw.vectors_' || width::text) IS NOT NULL;
 END $$;
@@ -59,8 +56,7 @@ BEGIN
 END $graphs$;
 
 -- All tenants share a graph, so the smaller a part of it is, the longer a search for that part takes.
-CREATE FUNCTION memfw_internal._suits_graph(memories float8, width int) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._suits_graph(memories float8, width int) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN memories > 2000 AND memfw_internal._has_graph(width)
         AND memories ^ 2 > 700 * (SELECT reltuples FROM pg_class WHERE oid = 'memfw.vectors'::regclass);
@@ -70,8 +66,7 @@ END $$;
 -- The planner chooses badly under row-level security, so this does.
 CREATE FUNCTION memfw_internal._nearest(
     name text, first text, last text, embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
-) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql AS $$
 DECLARE
     width int := @extschema:vector@.vector_dims(probe);
     size float8 := (SELECT sum(n.memories) FROM memfw.namespaces n WHERE n.tenant = name AND n.namespace BETWEEN first AND last);
@@ -103,8 +98,7 @@ CREATE TYPE memfw._term AS (word text, common_in text[], idf float8, mean_length
 -- Each asked word's rarity in these namespaces together, and where more than `most` memories have it. Ids are random,
 -- so the place of the last one read tells how many follow. A handful of memories says nothing of what is common,
 -- so they count as at least `fewest`.
-CREATE FUNCTION memfw_internal._terms(name text, spaces text[], asked text[], most int) RETURNS memfw._term[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._terms(name text, spaces text[], asked text[], most int) RETURNS memfw._term[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT (a.word, coalesce(h.common_in, '{}'),
@@ -129,8 +123,7 @@ END $$;
 -- The best `pool` memories by meaning and as many by words, each with both scores.
 CREATE FUNCTION memfw_internal._matches(
     name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
-) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     k1 float8 := memfw_internal._constant('bm25_k1');

@@ -9,8 +9,7 @@ CREATE TYPE memfw._scored AS (
 
 -- These turns and those around them, scored in their sessions. `said` has the speakers that the query may name, between spaces.
 CREATE FUNCTION memfw_internal._in_context(name text, matched memfw._scored[], said text, filter jsonpath, pool int)
-RETURNS SETOF memfw._scored ROWS 50 STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS SETOF memfw._scored ROWS 50 STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     short_turn int := memfw_internal._calibration() -> 'short_turn';
@@ -65,8 +64,7 @@ END $$;
 
 -- The more trusted values under these memories' keys, each scored to go just ahead.
 CREATE FUNCTION memfw_internal._ahead_of(name text, keyed memfw._scored[], filter jsonpath)
-RETURNS SETOF memfw._scored ROWS 1 STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS SETOF memfw._scored ROWS 1 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT o.memory, o.trust, o.label, o.weight, o.derived, o.text, o.session, o.happened, o.written, o.key, r.space,
@@ -89,8 +87,7 @@ CREATE FUNCTION memfw_internal._rank(
     name text, spaces text[], asked text[], said text, named tstzmultirange, periods tstzmultirange,
     embedder text, floor float8, embedding text, filter jsonpath, pool int, by_words float8
 ) RETURNS SETOF memfw._candidate
-STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     probe @extschema:vector@.halfvec := embedding;

@@ -2,8 +2,7 @@
 -- 20_access.sql explains `OFFSET 0`, `LIMIT 1` and `|| ''`.
 
 -- For each pair of these memories in order, the cosine of their first passages.
-CREATE FUNCTION memfw_internal._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._cosines(name text, ids uuid[], embedder text) RETURNS float8[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         WITH firsts AS MATERIALIZED (
@@ -17,8 +16,7 @@ BEGIN
 END $$;
 
 -- Those of these memories that are recallable and pass the filter, in order, as candidates with no score.
-CREATE FUNCTION memfw_internal._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY SELECT r.memory, 0::float8, 0::float8, r.trust, r.label, r.weight, r.derived,
         hashtextextended(r.text, 0), left(r.text, @compared@), r.session, date_part('epoch', r.happened), r.written, r.namespace
@@ -29,8 +27,7 @@ END $$;
 
 -- The more trusted memories that are nearest to this one, and its parents, however many copies rank above them.
 CREATE FUNCTION memfw_internal._originals(name text, space text, copy uuid, level text, filter jsonpath)
-RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     (SELECT r.* FROM (
@@ -56,7 +53,6 @@ CREATE TYPE memfw.hit AS (
 CREATE FUNCTION memfw_internal._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
 RETURNS SETOF memfw.hit
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects, least_relevance, namespaces) $$;
 
 CREATE FUNCTION memfw.recall(
@@ -64,28 +60,24 @@ CREATE FUNCTION memfw.recall(
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
     namespaces text[] DEFAULT NULL
 ) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding' AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw_internal._recall(memfw_internal._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
 END $$;
-COMMENT ON FUNCTION memfw.recall IS 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding';
-GRANT EXECUTE ON FUNCTION memfw.recall TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
     namespaces text[] DEFAULT NULL
 ) RETURNS json STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'the same recall with signed heads, for a client to check and sign a receipt'
 AS $$ return @call@("recall.evidence", @call@("access.tenant", tenant), query, k, namespace, embedding, filter, suspects, min_relevance, namespaces) $$;
-COMMENT ON FUNCTION memfw_internal.recall_evidence IS 'the same recall with signed heads, for a client to check and sign a receipt';
-GRANT EXECUTE ON FUNCTION memfw_internal.recall_evidence TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.nearest_namespaces(
     prefix text, embedding @extschema:vector@.vector, model text, count int DEFAULT 10, filter jsonpath DEFAULT NULL,
     tenant text DEFAULT NULL
 ) RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model' AS $$
 #variable_conflict use_variable
 DECLARE
     name text := memfw_internal._tenant(tenant);
@@ -115,5 +107,3 @@ BEGIN
     END LOOP;
     RETURN (near || ARRAY(SELECT other FROM unnest(listed) other WHERE other <> ALL (near)))[:count];
 END $$;
-COMMENT ON FUNCTION memfw_internal.nearest_namespaces IS 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model';
-GRANT EXECUTE ON FUNCTION memfw_internal.nearest_namespaces TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -12,8 +12,7 @@ WHERE low.namespace = high.namespace AND memfw_internal._rank_of(low.trust) < me
         AND CASE WHEN e.body IS JSON THEN e.body::jsonb ->> 'kind' = 'review' END OFFSET 0));
 
 -- Those that any of these memories is in.
-CREATE FUNCTION memfw_internal._conflicts_of(name text, ids uuid[]) RETURNS TABLE (memory uuid, trusted uuid) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._conflicts_of(name text, ids uuid[]) RETURNS TABLE (memory uuid, trusted uuid) STABLE LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM memfw.conflicts p WHERE p.tenant = name) THEN
         RETURN;
@@ -26,18 +25,13 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw.contradicted_by(id uuid, tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
+@entry(reviewer) 'the more trusted current memories that this one disagrees with' AS $$
 BEGIN
     RETURN ARRAY(SELECT p.trusted FROM memfw._conflicts p WHERE p.tenant = name AND p.memory = id ORDER BY 1);
 END $$;
-COMMENT ON FUNCTION memfw.contradicted_by IS 'the more trusted current memories that this one disagrees with';
-GRANT EXECUTE ON FUNCTION memfw.contradicted_by TO memfw_reviewer;
 
 -- For each passage of a memory, the nearest recallable memories at these trust levels that it is not yet paired with.
-CREATE FUNCTION memfw_internal._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._neighbours(name text, id uuid, space text, levels text[], most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 DECLARE
     exactly constant int := 1000;
     paired uuid[] := ARRAY(
@@ -79,9 +73,7 @@ END $$;
 
 CREATE FUNCTION memfw_internal.to_compare(count int, neighbours int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, text text, others json) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'the newest memories that wait to be compared, each with the texts of its neighbours at other trust levels' AS $$
 BEGIN
     RETURN QUERY
     SELECT waiting.memory, own.text, (
@@ -94,13 +86,9 @@ BEGIN
         SELECT r.text, r.namespace, memfw_internal._rank_of(r.trust) AS rank FROM memfw._recallable r
         WHERE r.tenant = name AND r.memory = waiting.memory LIMIT 1) own ON true;
 END $$;
-COMMENT ON FUNCTION memfw_internal.to_compare IS 'the newest memories that wait to be compared, each with the texts of its neighbours at other trust levels';
-GRANT EXECUTE ON FUNCTION memfw_internal.to_compare TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.compared(done uuid[], put_off uuid[], pairs json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'keep these pairs of memories that disagree, and say which memories are done and which must wait' AS $$
 BEGIN
     -- The sequencer's lock, or a pair could go in just after one of its memories was erased.
     PERFORM FROM memfw.tenants t WHERE t.tenant = name FOR UPDATE;
@@ -114,5 +102,3 @@ BEGIN
     DELETE FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = ANY (done);
     UPDATE memfw.uncompared u SET due = now() + interval '10 minutes' WHERE u.tenant = name AND u.memory = ANY (put_off);
 END $$;
-COMMENT ON FUNCTION memfw_internal.compared IS 'keep these pairs of memories that disagree, and say which memories are done and which must wait';
-GRANT EXECUTE ON FUNCTION memfw_internal.compared TO memfw_housekeeper;

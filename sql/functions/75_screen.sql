@@ -5,22 +5,16 @@ SELECT x.*, m.label, m.trust FROM memfw.exemplars x, LATERAL (
     SELECT m.label, m.trust FROM memfw.memories m WHERE m.tenant = x.tenant AND m.memory = x.memory OFFSET 0) m;
 
 CREATE FUNCTION memfw_internal.lessons(tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'the labels for which reviewers have left exemplars' AS $$
 BEGIN
     RETURN ARRAY(
         SELECT decided FROM unnest('{poison_confirmed, poison_refuted}'::text[]) decided
         WHERE (SELECT true FROM memfw._lessons l WHERE l.tenant = name AND l.label = decided LIMIT 1));
 END $$;
-COMMENT ON FUNCTION memfw_internal.lessons IS 'the labels for which reviewers have left exemplars';
-GRANT EXECUTE ON FUNCTION memfw_internal.lessons TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.rejected_near(windows @extschema:vector@.halfvec[], tenant text DEFAULT NULL, OUT rejected json)
 STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'the contents of the rejected memories that are near these windows' AS $$
 BEGIN
     -- An exemplar only finds a rejected text. The housekeeper decides what in that text was hostile.
     SELECT coalesce(json_agg(memfw_internal._content(c.content)), '[]') INTO rejected FROM (
@@ -30,16 +24,12 @@ BEGIN
         HAVING max(best.cosine) >= 0.57 ORDER BY max(best.cosine) + avg(best.cosine) DESC LIMIT 16) near, LATERAL (
         SELECT c AS content FROM memfw.contents c WHERE c.tenant = name AND c.memory = near.memory LIMIT 1) c;
 END $$;
-COMMENT ON FUNCTION memfw_internal.rejected_near IS 'the contents of the rejected memories that are near these windows';
-GRANT EXECUTE ON FUNCTION memfw_internal.rejected_near TO memfw_housekeeper;
 
 -- Each suspicious window must match one of the approved text's, and the other way round: approving
 -- a note that quotes an attack must not excuse the bare attack.
 CREATE FUNCTION memfw_internal.approved_at(suspicious @extschema:vector@.halfvec[], tenant text DEFAULT NULL)
 RETURNS text STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'the lowest trust at which a reviewer approved a text with these suspicious windows' AS $$
 BEGIN
     RETURN (
         WITH pairs AS (
@@ -52,5 +42,3 @@ BEGIN
            AND count(DISTINCT p.part) FILTER (WHERE p.near) = count(DISTINCT p.part)
         ORDER BY memfw_internal._rank_of(p.trust) LIMIT 1);
 END $$;
-COMMENT ON FUNCTION memfw_internal.approved_at IS 'the lowest trust at which a reviewer approved a text with these suspicious windows';
-GRANT EXECUTE ON FUNCTION memfw_internal.approved_at TO memfw_housekeeper;

@@ -5,24 +5,21 @@ CREATE VIEW memfw._admitted WITH (security_invoker) AS
 SELECT c.tenant, c.namespace, c.memory, c.written, c.text, c.source, c.filed FROM memfw.contents c
 WHERE (SELECT true FROM memfw._live m WHERE m.tenant = c.tenant AND m.memory = c.memory);
 
-CREATE FUNCTION memfw_internal._learnt(name text, space text, since bigint, days int, memories int) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._learnt(name text, space text, since bigint, days int, memories int) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT coalesce(count(*) >= memories AND min(first.filed) <= now() - make_interval(days => days), false)
         FROM (SELECT a.filed FROM memfw._admitted a WHERE a.tenant = name AND a.namespace = space AND a.written >= since ORDER BY a.written LIMIT greatest(memories, 1)) first);
 END $$;
 
-CREATE FUNCTION memfw_internal._has_new_host(name text, space text, since bigint, hosts text[]) RETURNS boolean STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._has_new_host(name text, space text, since bigint, hosts text[]) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(hosts) host WHERE NOT EXISTS (
         SELECT FROM memfw.words w WHERE w.tenant = name AND w.namespace = space AND w.word = host
           AND (SELECT c.written >= since FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)));
 END $$;
 
-CREATE FUNCTION memfw_internal._recent_with_hosts(name text, space text, since bigint, depth int) RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._recent_with_hosts(name text, space text, since bigint, depth int) RETURNS text[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT latest.text FROM (
@@ -32,8 +29,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw_internal._habits(name text, space text, since bigint)
-RETURNS TABLE (memories bigint, days int, sources bigint, domains bigint) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS TABLE (memories bigint, days int, sources bigint, domains bigint) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
@@ -45,13 +41,9 @@ END $$;
 
 CREATE FUNCTION memfw_internal.anomalies(text text, trust text, namespace text, tenant text DEFAULT NULL)
 RETURNS text[] STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(housekeeper) 'the signals by which a write departs from its namespace''s baseline'
 AS $$ return @call@("anomalies.anomalies", @call@("access.tenant", tenant, "housekeeper"), text, trust, namespace) $$;
-COMMENT ON FUNCTION memfw_internal.anomalies IS 'the signals by which a write departs from its namespace''s baseline';
-GRANT EXECUTE ON FUNCTION memfw_internal.anomalies TO memfw_housekeeper;
 
 CREATE FUNCTION memfw.baseline(namespace text DEFAULT '', tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpython3u
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(reviewer) 'what a namespace''s baseline has learnt'
 AS $$ return @call@("anomalies.describe_baseline", @call@("access.tenant", tenant, "reviewer"), namespace) $$;
-COMMENT ON FUNCTION memfw.baseline IS 'what a namespace''s baseline has learnt';
-GRANT EXECUTE ON FUNCTION memfw.baseline TO memfw_reviewer;

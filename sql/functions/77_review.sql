@@ -2,14 +2,11 @@
 
 CREATE FUNCTION memfw_internal._policy(tenant text) RETURNS jsonb
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("log.policy", tenant) $$;
 
 CREATE FUNCTION memfw.judge(id uuid, verdict text, reasoning text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
+@entry(app) 'give an agent''s verdict on a memory; returns the request''s id' AS $$
 BEGIN
     PERFORM memfw_internal._invalid_if(lower(verdict) IN ('safe', 'suspicious', 'dangerous') IS NOT TRUE,
         'verdict must be safe, suspicious or dangerous');
@@ -18,15 +15,11 @@ BEGIN
     END IF;
     RETURN memfw_internal._file_about(name, 'verdict', id, jsonb_build_object('verdict', lower(verdict)), reasoning);
 END $$;
-COMMENT ON FUNCTION memfw.judge IS 'give an agent''s verdict on a memory; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.judge TO memfw_app;
 
 -- `seen` is the index of the newest entry that the reviewer was shown.
 CREATE FUNCTION memfw.review(id uuid, label text, note text DEFAULT NULL, tenant text DEFAULT NULL, seen bigint DEFAULT NULL)
 RETURNS uuid VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
+@entry(reviewer) 'approve (poison_refuted), reject (poison_confirmed) or label a memory; returns the request''s id' AS $$
 BEGIN
     PERFORM memfw_internal._invalid_if(label IN ('poison_suspect', 'poison_likely', 'poison_confirmed', 'poison_refuted') IS NOT TRUE,
         'label must be poison_suspect, poison_likely, poison_confirmed or poison_refuted');
@@ -44,8 +37,6 @@ BEGIN
     END IF;
     RETURN memfw_internal._file_about(name, 'review', id, jsonb_build_object('label', label), note);
 END $$;
-COMMENT ON FUNCTION memfw.review IS 'approve (poison_refuted), reject (poison_confirmed) or label a memory; returns the request''s id';
-GRANT EXECUTE ON FUNCTION memfw.review TO memfw_reviewer;
 
 -- The memories that were ever flagged, or that a more trusted one now contradicts.
 -- An agent's SAFE leaves the same label as a clean screen.
@@ -60,23 +51,18 @@ UNION ALL
 SELECT DISTINCT p.tenant, p.memory, 'pending' FROM memfw._conflicts p;
 
 CREATE FUNCTION memfw.decision(id uuid, tenant text DEFAULT NULL) RETURNS text STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
+@entry(reviewer) 'pending, approved or rejected; null if nothing flagged the memory' AS $$
 BEGIN
     RETURN (SELECT k.decision FROM memfw._cases k WHERE k.tenant = name AND k.memory = id);
 END $$;
-COMMENT ON FUNCTION memfw.decision IS 'pending, approved or rejected; null if nothing flagged the memory';
-GRANT EXECUTE ON FUNCTION memfw.decision TO memfw_reviewer;
 
 CREATE FUNCTION memfw.quarantine(
     decision text DEFAULT NULL, source text DEFAULT NULL, namespace text DEFAULT NULL,
     count bigint DEFAULT 20, skip bigint DEFAULT 0, cluster uuid DEFAULT NULL, tenant text DEFAULT NULL
 ) RETURNS TABLE (id uuid, status text, screen jsonb) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+@entry(reviewer; custom plans) 'the memories that were ever flagged, newest first, with what their newest screen found' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
     members uuid[];
 BEGIN
     PERFORM memfw_internal._invalid_if(decision NOT IN ('pending', 'approved', 'rejected'), 'decision must be pending, approved or rejected');
@@ -109,28 +95,21 @@ BEGIN
         ORDER BY c.written DESC LIMIT count OFFSET skip) page
     ORDER BY page.written DESC;
 END $$;
-COMMENT ON FUNCTION memfw.quarantine IS 'the memories that were ever flagged, newest first, with what their newest screen found';
-GRANT EXECUTE ON FUNCTION memfw.quarantine TO memfw_reviewer;
 
 CREATE FUNCTION memfw.recent(days int DEFAULT 7, source text DEFAULT NULL, count bigint DEFAULT 50, tenant text DEFAULT NULL)
 RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(reviewer) 'the newest writes, whatever their status' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
 BEGIN
     PERFORM memfw_internal._invalid_if(least(days, count) < 0, 'days and count cannot be negative');
     RETURN QUERY SELECT c.memory FROM memfw.contents c
     WHERE c.tenant = name AND c.written >= 0 AND now() - c.filed <= make_interval(days => days) AND (source IS NULL OR c.source = source)
     ORDER BY c.written DESC LIMIT count;
 END $$;
-COMMENT ON FUNCTION memfw.recent IS 'the newest writes, whatever their status';
-GRANT EXECUTE ON FUNCTION memfw.recent TO memfw_reviewer;
 
 CREATE FUNCTION memfw_internal.ids_with_prefix(prefix text, tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(reviewer) 'up to two ids that start with these characters' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
     digits text := regexp_replace(prefix, '[^0-9a-f]', '', 'g');
     low uuid := rpad(digits, 32, '0');
     high uuid := rpad(digits, 32, 'f');
@@ -138,13 +117,11 @@ BEGIN
     RETURN QUERY SELECT m.memory FROM memfw.memories m
     WHERE m.tenant = name AND m.memory BETWEEN low AND high AND m.memory::text ^@ prefix LIMIT 2;
 END $$;
-COMMENT ON FUNCTION memfw_internal.ids_with_prefix IS 'up to two ids that start with these characters';
-GRANT EXECUTE ON FUNCTION memfw_internal.ids_with_prefix TO memfw_reviewer;
 
 -- Spellings that differ only in ASCII case are one source, as they are to `distrust`.
 CREATE FUNCTION memfw.sources(containing text DEFAULT '', count bigint DEFAULT NULL, skip bigint DEFAULT 0, tenant text DEFAULT NULL)
 RETURNS TABLE (name text, written bigint, recallable bigint, quarantined bigint, pending bigint, newest timestamptz) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+@entry(reviewer; custom plans) 'each source with counts of its memories, the largest first' AS $$
 #variable_conflict use_variable
 DECLARE
     own text := memfw_internal._tenant(tenant, '{reviewer}');
@@ -160,17 +137,14 @@ BEGIN
     WHERE c.tenant = own AND strpos(lower(c.source), lower(containing COLLATE "C")) > 0
     GROUP BY lower(c.source) ORDER BY 2 DESC, 1 LIMIT count OFFSET skip;
 END $$;
-COMMENT ON FUNCTION memfw.sources IS 'each source with counts of its memories, the largest first';
-GRANT EXECUTE ON FUNCTION memfw.sources TO memfw_reviewer;
 
 CREATE FUNCTION memfw.search(
     words text DEFAULT '', source text DEFAULT NULL, namespace text DEFAULT NULL,
     count bigint DEFAULT 20, skip bigint DEFAULT 0, tenant text DEFAULT NULL
 ) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @custom_plans@ AS $$
+@entry(reviewer; custom plans) 'the memories of any status that hold all these words, newest first' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
     wanted text[] := regexp_split_to_array(lower(words), '\s+');
 BEGIN
     PERFORM memfw_internal._invalid_if(least(count, skip) < 0, 'count and skip cannot be negative');
@@ -181,5 +155,3 @@ BEGIN
       AND NOT EXISTS (SELECT FROM unnest(wanted) word WHERE strpos(searched.whole, word) = 0)
     ORDER BY c.written DESC LIMIT count OFFSET skip;
 END $$;
-COMMENT ON FUNCTION memfw.search IS 'the memories of any status that hold all these words, newest first';
-GRANT EXECUTE ON FUNCTION memfw.search TO memfw_reviewer;

@@ -1,15 +1,13 @@
 -- Which recalls returned which memories. Callers report them afterwards, so a recall writes nothing.
 
-CREATE FUNCTION memfw_internal._exposure_span(name text) RETURNS interval STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._exposure_span(name text) RETURNS interval STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN make_interval(days => coalesce((memfw_internal._policy(name) #>> '{exposure, days}')::int, @exposure_days@));
 END $$;
 
 CREATE FUNCTION memfw.record_recalls(recalls json, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'note what recalls returned, each as {time, trace, ids}, and drop the records that are too old' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     moment timestamptz := clock_timestamp();
     oldest timestamptz := moment - memfw_internal._exposure_span(name);
 BEGIN
@@ -25,12 +23,9 @@ BEGIN
       AND (SELECT true FROM memfw.requests q
            WHERE q.tenant = name AND q.memory = hit AND q.kind = 'erase' AND q.refusal IS NULL LIMIT 1) IS NULL;
 END $$;
-COMMENT ON FUNCTION memfw.record_recalls IS 'note what recalls returned, each as {time, trace, ids}, and drop the records that are too old';
-GRANT EXECUTE ON FUNCTION memfw.record_recalls TO memfw_app;
 
 -- A locked row is too old and on its way out. To wait for it would let an application stall the housekeeper.
-CREATE FUNCTION memfw_internal._erase_exposures(name text, erased uuid) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._erase_exposures(name text, erased uuid) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM memfw.exposures WHERE ctid = ANY (ARRAY(
         SELECT e.ctid FROM memfw.exposures e WHERE e.tenant = name AND e.memory = erased FOR UPDATE SKIP LOCKED));
@@ -38,9 +33,8 @@ END $$;
 
 CREATE FUNCTION memfw.exposure(id uuid, tenant text DEFAULT NULL)
 RETURNS TABLE (recalled timestamptz, login text, namespace text, trace text, memory uuid) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(reviewer) 'the recorded recalls that returned this memory or one that derives from it, oldest first' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer}');
     oldest timestamptz := statement_timestamp() - memfw_internal._exposure_span(name);
 BEGIN
     RETURN QUERY SELECT e.time, e.login, c.namespace COLLATE "default", e.trace, l.id
@@ -49,5 +43,3 @@ BEGIN
         LATERAL (SELECT * FROM memfw.exposures e WHERE e.tenant = name AND e.memory = l.id OFFSET 0) e
     WHERE e.time > oldest ORDER BY e.time, l.id;
 END $$;
-COMMENT ON FUNCTION memfw.exposure IS 'the recorded recalls that returned this memory or one that derives from it, oldest first';
-GRANT EXECUTE ON FUNCTION memfw.exposure TO memfw_reviewer;

@@ -2,8 +2,7 @@
 
 -- A waiting or refused write holds its text too. It comes after every settled one.
 CREATE FUNCTION memfw_internal._kept(name text)
-RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], line uuid, place bigint[]) STABLE LANGUAGE sql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS TABLE (memory uuid, namespace text, key text, derived_from uuid[], line uuid, place bigint[]) STABLE LANGUAGE sql AS $$
     SELECT c.memory, c.namespace, c.key, c.derived_from, coalesce(c.line, c.memory), ARRAY[0, c.written]
     FROM memfw.contents c WHERE c.tenant = name
     UNION ALL
@@ -16,9 +15,9 @@ $$;
 CREATE FUNCTION memfw.remnants(ids uuid[], tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, reason text) STABLE LANGUAGE plpgsql
 -- Only a plan that knows an array's values searches it by hash.
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+@entry(reviewer, eraser; any plans) 'what erasing these would leave: the earlier values that they superseded or replaced, and what derives from them, and so on'
+SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
     fresh uuid[] := ids;
     reached uuid[] := ids;
     reasons text[];
@@ -48,14 +47,11 @@ BEGIN
         reached := reached || fresh;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw.remnants IS 'what erasing these would leave: the earlier values that they superseded or replaced, and what derives from them, and so on';
-GRANT EXECUTE ON FUNCTION memfw.remnants TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.beneath(namespace text, tenant text DEFAULT NULL) RETURNS text[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+@entry(reviewer, eraser; any plans) 'the namespaces that continue this one after . / or : and hold content, whatever its status' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
     stem text := regexp_replace(namespace, '[./:]$', '');
 BEGIN
     RETURN ARRAY(
@@ -63,13 +59,10 @@ BEGIN
         WHERE k.namespace <> namespace AND left(k.namespace, length(stem) + 1) IN (stem || '.', stem || '/', stem || ':')
         ORDER BY 1);
 END $$;
-COMMENT ON FUNCTION memfw_internal.beneath IS 'the namespaces that continue this one after . / or : and hold content, whatever its status';
-GRANT EXECUTE ON FUNCTION memfw_internal.beneath TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.mark_imported(ids uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app) 'note that these memories came from a file, which erasure does not reach' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     id uuid;
 BEGIN
     -- In order, so that two imports of one file cannot deadlock.
@@ -83,13 +76,9 @@ BEGIN
         INSERT INTO memfw.imports VALUES (name, id) ON CONFLICT DO NOTHING;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION memfw_internal.mark_imported IS 'note that these memories came from a file, which erasure does not reach';
-GRANT EXECUTE ON FUNCTION memfw_internal.mark_imported TO memfw_app;
 
 CREATE FUNCTION memfw_internal.imported(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
+@entry(reviewer, eraser; any plans) 'those of these memories that came from a file' AS $$
 BEGIN
     -- Release 0.1.0 marked nothing, but its imports have this source by default.
     RETURN ARRAY(
@@ -98,15 +87,9 @@ BEGIN
         SELECT c.memory FROM memfw.contents c WHERE c.tenant = name AND c.memory = ANY (ids) AND c.source = 'import'
         ORDER BY 1);
 END $$;
-COMMENT ON FUNCTION memfw_internal.imported IS 'those of these memories that came from a file';
-GRANT EXECUTE ON FUNCTION memfw_internal.imported TO memfw_reviewer, memfw_eraser;
 
 CREATE FUNCTION memfw_internal.erasable(tenant text DEFAULT NULL) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{reviewer, eraser}');
+@entry(reviewer, eraser; any plans) 'every memory of the tenant that has content, and every write that waits or was refused' AS $$
 BEGIN
     RETURN QUERY SELECT k.memory FROM memfw_internal._kept(name) k ORDER BY k.place;
 END $$;
-COMMENT ON FUNCTION memfw_internal.erasable IS 'every memory of the tenant that has content, and every write that waits or was refused';
-GRANT EXECUTE ON FUNCTION memfw_internal.erasable TO memfw_reviewer, memfw_eraser;

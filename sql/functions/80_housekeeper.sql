@@ -2,9 +2,7 @@
 
 CREATE FUNCTION memfw_internal.lock_log(requests uuid[], memories uuid[], tenant text DEFAULT NULL, OUT waiting uuid[], OUT log json, OUT records json)
 VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories' AS $$
 BEGIN
     -- A housekeeper that freezes must not keep the lock.
     PERFORM set_config('idle_in_transaction_session_timeout', '30s', true);
@@ -14,15 +12,11 @@ BEGIN
     -- Unchecked, since the housekeeper takes nobody's word for them.
     records := (SELECT coalesce(json_agg(r), '[]') FROM memfw_internal._records(name, memories) r);
 END $$;
-COMMENT ON FUNCTION memfw_internal.lock_log IS 'become the tenant''s sequencer until commit; says which requests still wait, with the rows of these memories';
-GRANT EXECUTE ON FUNCTION memfw_internal.lock_log TO memfw_housekeeper;
 
 -- A reviewer has cleared a refuted memory, so it is no evidence. Nor is an expired one.
 CREATE FUNCTION memfw_internal.same_openings(writes json, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text, label text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'for each write, the memories whose openings sort next to its own' AS $$
 BEGIN
     RETURN QUERY
     SELECT DISTINCT ON (near.memory) near.memory, near.namespace, near.key, m.trust, left(near.text, @compared@), m.label
@@ -35,14 +29,10 @@ BEGIN
         SELECT * FROM memfw.memories m WHERE m.tenant = name AND m.memory = near.memory LIMIT 1) m
     WHERE m.life = 'current' AND m.label <> 'poison_refuted' AND (near.expires <= statement_timestamp()) IS NOT TRUE;
 END $$;
-COMMENT ON FUNCTION memfw_internal.same_openings IS 'for each write, the memories whose openings sort next to its own';
-GRANT EXECUTE ON FUNCTION memfw_internal.same_openings TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.earlier_clusters(after uuid, count int, tenant text DEFAULT NULL)
 RETURNS TABLE (id uuid, namespace text, key text, trust text, text text) STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'after an upgrade, the memories that the cluster rule of 0.1.0 flagged' AS $$
 BEGIN
     RETURN QUERY
     SELECT m.memory, c.namespace, c.key, m.trust, left(c.text, @compared@)
@@ -53,11 +43,8 @@ BEGIN
           AND CASE WHEN e.body IS JSON THEN e.body::jsonb @> '{"v": 1, "kind": "classify"}' END LIMIT 1)
     ORDER BY m.memory LIMIT count;
 END $$;
-COMMENT ON FUNCTION memfw_internal.earlier_clusters IS 'after an upgrade, the memories that the cluster rule of 0.1.0 flagged';
-GRANT EXECUTE ON FUNCTION memfw_internal.earlier_clusters TO memfw_housekeeper;
 
-CREATE FUNCTION memfw_internal._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._outdated(name text, embedder text, most int) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT v.memory FROM memfw.vectors v WHERE v.tenant = name AND v.model < embedder AND v.part = 0
@@ -66,34 +53,25 @@ BEGIN
 END $$;
 
 CREATE FUNCTION memfw_internal.outdated(count int, skip uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper) 'some memories whose vectors are not yet of the policy''s embedder' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
     embedder text := memfw_internal._policy(name) #>> '{embedder, model}';
 BEGIN
     RETURN ARRAY(SELECT id FROM memfw_internal._outdated(name, embedder, count + cardinality(skip)) id WHERE id <> ALL (skip) LIMIT count);
 END $$;
-COMMENT ON FUNCTION memfw_internal.outdated IS 'some memories whose vectors are not yet of the policy''s embedder';
-GRANT EXECUTE ON FUNCTION memfw_internal.outdated TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.defer(request uuid, failure text, refusal text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper) 'try a request again later or, with a refusal, never' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
 BEGIN
     UPDATE memfw.requests r SET failure = failure, refusal = refusal, attempts = r.attempts + 1,
         retry_at = clock_timestamp() + interval '1 second' * 2 ^ least(r.attempts, 8)
     WHERE r.tenant = name AND r.id = request AND r.refusal IS NULL;
 END $$;
-COMMENT ON FUNCTION memfw_internal.defer IS 'try a request again later or, with a refusal, never';
-GRANT EXECUTE ON FUNCTION memfw_internal.defer TO memfw_housekeeper;
 
 CREATE FUNCTION memfw_internal.dismiss(requests uuid[], tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'settle requests that need no entry' AS $$
 BEGIN
     DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
     -- A write's id is its memory's. What was said about one that never settled goes with it.
@@ -101,5 +79,3 @@ BEGIN
     DELETE FROM memfw.counted c WHERE c.tenant = name AND c.memory = ANY (requests);
     DELETE FROM memfw.imports i WHERE i.tenant = name AND i.memory = ANY (requests);
 END $$;
-COMMENT ON FUNCTION memfw_internal.dismiss IS 'settle requests that need no entry';
-GRANT EXECUTE ON FUNCTION memfw_internal.dismiss TO memfw_housekeeper;

@@ -10,8 +10,7 @@ SELECT r.*, CASE
 FROM memfw.requests r WHERE r.refusal IS NULL AND (r.retry_at IS NULL OR r.retry_at <= now());
 
 -- The oldest requests up to the number `last`, until they cost `budget`.
-CREATE FUNCTION memfw_internal._oldest(name text, budget int, last bigint) RETURNS bigint[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._oldest(name text, budget int, last bigint) RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
 DECLARE
     chosen bigint[] := '{}';
     spent float8 := 0;
@@ -32,8 +31,7 @@ BEGIN
 END $$;
 
 -- Of the cheap transactions' requests and then the `wanted`, those that follow no waiting request but each other.
-CREATE FUNCTION memfw_internal._overtaking(name text, budget int, wanted bigint[], with_cheap boolean) RETURNS bigint[] STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._overtaking(name text, budget int, wanted bigint[], with_cheap boolean) RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
 DECLARE
     cheap constant int := 16;
     most_transactions constant int := 1000;
@@ -84,10 +82,9 @@ END $$;
 CREATE FUNCTION memfw_internal.queue(budget int, tenant text DEFAULT NULL, wanted uuid[] DEFAULT NULL, with_cheap boolean DEFAULT true)
 RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, cost_so_far float8, attempts int, waited float8)
 STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper) 'the requests that are next to settle, up to a cost' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
     -- An order goes first and alone: it may bring the key that the rest are waiting for.
     chosen bigint[] := ARRAY(
         SELECT r.number FROM memfw._ready r WHERE r.tenant = name AND r.memory IS NULL
@@ -112,15 +109,12 @@ BEGIN
         SELECT * FROM memfw._ready r WHERE r.tenant = name AND r.number = c.number AND r.number > 0 LIMIT 1) r
     ORDER BY r.number;
 END $$;
-COMMENT ON FUNCTION memfw_internal.queue IS 'the requests that are next to settle, up to a cost';
-GRANT EXECUTE ON FUNCTION memfw_internal.queue TO memfw_housekeeper;
 
 -- Any order or decision may reach any memory, through its source, its parents or its key.
 CREATE FUNCTION memfw_internal.needed(memories uuid[], namespaces text[], prefix boolean, keys text[], tenant text DEFAULT NULL)
 RETURNS uuid[] STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper) 'the waiting requests that could change a read of these memories, or of these keys in these namespaces' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
     slots bytea[] := ARRAY(
         SELECT memfw_internal._within(c.namespace, c.key) FROM memfw.contents c WHERE c.tenant = name AND c.memory = ANY (memories)
         UNION ALL
@@ -135,5 +129,3 @@ BEGIN
             ELSE true END)
         ORDER BY r.number);
 END $$;
-COMMENT ON FUNCTION memfw_internal.needed IS 'the waiting requests that could change a read of these memories, or of these keys in these namespaces';
-GRANT EXECUTE ON FUNCTION memfw_internal.needed TO memfw_housekeeper;

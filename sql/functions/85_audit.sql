@@ -1,8 +1,7 @@
 -- Export and verification. All are STABLE, so each sees one snapshot while others write.
 
 -- A row without an id goes out under the nil UUID, which no memory has.
-CREATE FUNCTION memfw_internal._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._memory_ids(name text) RETURNS SETOF uuid STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT coalesce(memory, '00000000-0000-0000-0000-000000000000') FROM (
@@ -15,26 +14,22 @@ END $$;
 
 CREATE FUNCTION memfw_internal._export(tenant text, reviewer boolean) RETURNS SETOF text
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
 
 -- PL/pgSQL finishes before it returns a row, so a caller cannot fetch from the cursors inside.
 CREATE FUNCTION memfw.export(tenant text DEFAULT NULL) RETURNS SETOF text STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'the lines of an export; an application''s leaves out quarantined content' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT memfw_internal._export(name, memfw_internal._reads_quarantine(name));
 END $$;
-COMMENT ON FUNCTION memfw.export IS 'the lines of an export; an application''s leaves out quarantined content';
-GRANT EXECUTE ON FUNCTION memfw.export TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 -- Each memory's content beside the data that was derived from it.
 CREATE FUNCTION memfw_internal._derived(name text)
 RETURNS TABLE (
     memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, line uuid, verdict text, postings json
-) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
@@ -47,16 +42,14 @@ BEGIN
 END $$;
 
 -- What the table namespaces should hold.
-CREATE FUNCTION memfw_internal._totals(name text) RETURNS TABLE (namespace text, memories bigint, length bigint) STABLE LANGUAGE sql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._totals(name text) RETURNS TABLE (namespace text, memories bigint, length bigint) STABLE LANGUAGE sql AS $$
     SELECT r.namespace, count(*), coalesce(sum(w.length), 0) FROM memfw._current r
     LEFT JOIN (SELECT DISTINCT w.memory, w.length FROM memfw.words w WHERE w.tenant = name) w USING (memory)
     WHERE r.tenant = name GROUP BY r.namespace
 $$;
 
 -- Rows that disagree with the other tables.
-CREATE FUNCTION memfw_internal._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._stray_rows(name text) RETURNS TABLE (place text, index bigint, memory uuid) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
@@ -102,24 +95,18 @@ CREATE TYPE memfw.report AS (ok boolean, reason text, entries bigint, memories b
 
 CREATE FUNCTION memfw_internal._verify(tenant text, root_key text, checkpoint text) RETURNS memfw.report
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("verify.verify", tenant, root_key, checkpoint) $$;
 
 CREATE FUNCTION memfw.verify(root_key text DEFAULT NULL, checkpoint text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS memfw.report STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'check everything stored, best against a root key and a checkpoint kept outside'
 AS $$ SELECT memfw_internal._verify(memfw_internal._tenant(tenant), root_key, checkpoint) $$;
-COMMENT ON FUNCTION memfw.verify IS 'check everything stored, best against a root key and a checkpoint kept outside';
-GRANT EXECUTE ON FUNCTION memfw.verify TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw_internal._verify_rows(tenant text, root_key text) RETURNS boolean
 STABLE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("verify.rows_hold", tenant, root_key) $$;
 
 CREATE FUNCTION memfw_internal.verify_rows(root_key text DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS boolean STABLE LANGUAGE sql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app, housekeeper, reviewer) 'for a client that replays the entries itself: whether every other row follows from them'
 AS $$ SELECT memfw_internal._verify_rows(memfw_internal._tenant(tenant), root_key) $$;
-COMMENT ON FUNCTION memfw_internal.verify_rows IS 'for a client that replays the entries itself: whether every other row follows from them';
-GRANT EXECUTE ON FUNCTION memfw_internal.verify_rows TO memfw_app, memfw_housekeeper, memfw_reviewer;

@@ -1,8 +1,7 @@
 -- Mending derived rows. Python says what they should be, once the log has verified.
 
 -- This goes first, since the log is read in this order. It takes two steps, since entries may have changed places.
-CREATE FUNCTION memfw_internal._renumber(name text) RETURNS TABLE (place text, index bigint) VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._renumber(name text) RETURNS TABLE (place text, index bigint) VOLATILE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     aside constant bigint := 2 ^ 62;
@@ -14,8 +13,7 @@ END $$;
 
 -- What follows from the entries alone. `misfiled` has the columns that some should have, and `live` every memory's row.
 CREATE FUNCTION memfw_internal._mend_log(name text, key text, misfiled json, live json)
-RETURNS TABLE (place text, index bigint, memory uuid) VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS TABLE (place text, index bigint, memory uuid) VOLATILE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     wrong uuid[] := ARRAY(
@@ -34,8 +32,7 @@ BEGIN
 END $$;
 
 -- All but what index.rebuild then derives for the same memories.
-CREATE FUNCTION memfw_internal._mend_rows(name text, faults json) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._mend_rows(name text, faults json) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 DECLARE
     f record;
 BEGIN
@@ -62,16 +59,11 @@ END $$;
 
 CREATE FUNCTION memfw_internal._repair(tenant text, root_key text, checkpoint text) RETURNS json
 VOLATILE LANGUAGE plpython3u
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp
 AS $$ return @call@("repair.repair", tenant, root_key, checkpoint) $$;
 
 CREATE FUNCTION memfw_internal.repair(root_key text, checkpoint text, tenant text DEFAULT NULL) RETURNS json VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant, '{housekeeper}');
+@entry(housekeeper) 'mend what is derived, if the log verifies; the caller then signs the head map' AS $$
 BEGIN
     PERFORM memfw_internal._lock(name);
     RETURN memfw_internal._repair(name, root_key, checkpoint);
 END $$;
-COMMENT ON FUNCTION memfw_internal.repair IS 'mend what is derived, if the log verifies; the caller then signs the head map';
-GRANT EXECUTE ON FUNCTION memfw_internal.repair TO memfw_housekeeper;

@@ -1,34 +1,28 @@
 -- Totals for people and for monitoring. They are counted, not verified.
 
 -- An idle service sends nothing, so its listening backend shows that it lives. One that polls reports in.
-CREATE FUNCTION memfw_internal._lives(service memfw.services) RETURNS boolean STABLE LANGUAGE sql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._lives(service memfw.services) RETURNS boolean STABLE LANGUAGE sql AS $$
     SELECT CASE WHEN service.listener = 0 THEN service.seen > now() - interval '20 seconds'
         ELSE service.seen > pg_postmaster_start_time() AND NOT pg_is_in_recovery() AND EXISTS (
             SELECT FROM pg_stat_activity a WHERE a.pid = service.listener AND a.datname = current_database()) END
 $$;
 
 CREATE FUNCTION memfw_internal.attend(listener int, tenant text DEFAULT NULL) RETURNS void VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(housekeeper) 'say that a service is running, for as long as this backend lives or, given 0, for 20 seconds' AS $$
 #variable_conflict use_column
-DECLARE
-    name text := memfw_internal._tenant(attend.tenant, '{housekeeper}');
 BEGIN
     DELETE FROM memfw.services s WHERE s.tenant = name AND s.seen < now() - interval '1 minute' AND NOT memfw_internal._lives(s);
     INSERT INTO memfw.services VALUES (name, attend.listener, now()) ON CONFLICT (tenant, listener) DO UPDATE SET seen = now();
 END $$;
-COMMENT ON FUNCTION memfw_internal.attend IS 'say that a service is running, for as long as this backend lives or, given 0, for 20 seconds';
-GRANT EXECUTE ON FUNCTION memfw_internal.attend TO memfw_housekeeper;
 
 -- A standby does not see the primary's backends.
-CREATE FUNCTION memfw_internal._housekeeper(name text) RETURNS text STABLE LANGUAGE sql
-SECURITY INVOKER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION memfw_internal._housekeeper(name text) RETURNS text STABLE LANGUAGE sql AS $$
     SELECT CASE WHEN EXISTS (SELECT FROM memfw.services s WHERE s.tenant = name AND memfw_internal._lives(s)) THEN 'running'
         WHEN pg_is_in_recovery() THEN 'unknown' ELSE 'down' END
 $$;
 
 CREATE FUNCTION memfw_internal.vitals(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'the part of the status that a monitor asks for often' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant);
     signed bigint := (
@@ -56,11 +50,9 @@ BEGIN
             FROM memfw.entries e, LATERAL (SELECT CASE WHEN pg_input_is_valid(e.body, 'jsonb') THEN e.body::jsonb -> 'time' END) entry (stamp)
             WHERE e.tenant = name AND e.index = coalesce(signed, 0) AND jsonb_typeof(stamp) = 'number'), 0));
 END $$;
-COMMENT ON FUNCTION memfw_internal.vitals IS 'the part of the status that a monitor asks for often';
-GRANT EXECUTE ON FUNCTION memfw_internal.vitals TO memfw_app, memfw_housekeeper, memfw_reviewer;
 
 CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@ AS $$
+@entry(app, housekeeper, reviewer) 'the tenant''s totals and the housekeeper''s backlog' AS $$
 DECLARE
     name text := memfw_internal._tenant(tenant);
     policy jsonb := memfw_internal._policy(name);
@@ -86,5 +78,3 @@ BEGIN
         'unsigned_seconds', vitals -> 'unsigned_seconds',
         'housekeeper', memfw_internal._housekeeper(name));
 END $$;
-COMMENT ON FUNCTION memfw.status IS 'the tenant''s totals and the housekeeper''s backlog';
-GRANT EXECUTE ON FUNCTION memfw.status TO memfw_app, memfw_housekeeper, memfw_reviewer;
