@@ -75,6 +75,29 @@ def test_a_damaged_head_map_is_an_error_that_names_its_cure(tenant, store, damag
     assert (again["ok"], again["mended"]) == (True, [])
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE memfw.entries SET nodes = '' WHERE {mine}",
+        "UPDATE memfw.entries SET nodes = substr(nodes, 2) || '\\x00' WHERE {mine}",
+        "UPDATE memfw.tenants SET root_key = sha256(root_key) WHERE {mine}",
+        "UPDATE memfw.entries SET index = index + 100 WHERE {mine} AND {plain}",
+        "UPDATE memfw.entries SET memory = gen_random_uuid() WHERE {mine} AND {plain}",
+        "UPDATE memfw.entries SET memory = NULL WHERE {mine} AND {plain}",
+        "UPDATE memfw.entries SET chain = '' WHERE {mine} AND {plain}",
+        "UPDATE memfw.checkpoints SET map = NULL WHERE {mine}",
+        "DELETE FROM memfw.memories WHERE {mine} AND {plain}",
+    ],
+)
+def test_a_read_names_it_for_other_derived_rows_too(scene, damage):
+    scene.run(damage)
+    with pytest.raises(Tampered, match=ADVICE), scene.login("app"):
+        scene.store().get(scene.ids["plain"])
+    assert scene.repair()
+    with scene.login("app"):
+        assert scene.store().get(scene.ids["plain"]).status == "stored"
+
+
 def test_a_write_that_meets_the_damage_waits_for_the_repair(tenant, store):
     store.remember_many({"text": f"Crate {n} is empty."} for n in range(20))
     old = store.remember(POISON, key="desk").id

@@ -35,6 +35,20 @@ def test_its_dump_loads_and_carries_on(release, home, tmp_path):
     assert_carries_on(tenant, release, tmp_path)
 
 
+@each_release
+def test_its_dump_can_be_repaired_before_any_housekeeper_has_run(release, home, tmp_path):
+    shutil.copytree(release / "home", home)
+    pg("pg_restore", "-d", Home().admin_dsn(), release / "store.dump")
+    tenant = Tenant.existing("default")
+    tenant.admin_dsn = Home().admin_dsn()
+    assert tenant.cli("tenant", "logins", "default").exit_code == 0
+    assert tenant.json("status")["damage"] is None
+    tenant.tamper("DELETE FROM memfw.memories")
+    tenant.tamper("UPDATE memfw.entries SET nodes = ''")
+    assert tenant.json("repair")["ok"]
+    assert_carries_on(tenant, release, tmp_path)
+
+
 def test_an_application_reads_a_store_that_has_no_head_map_yet(home, tmp_path):
     release = RELEASES / "0.1.0"
     shutil.copytree(release / "home", home)

@@ -21,7 +21,7 @@ from memfw_pl.ledger.entry import Entry, Head
 from memfw_pl.ledger.policy import is_policy
 from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.trust import source_name
-from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.ledger.violation import ADVICE, Violation, require
 
 SIGNED_ORDER: dict[str, Check] = {"order": of_type(dict), "signature": is_signature}
 ORDERS: dict[str, dict[str, Check]] = {
@@ -199,8 +199,11 @@ class Tenant:
 
     def follow(self, chain: Iterable[Json]) -> "Tenant":
         tenant = self
-        for signed in chain:
-            tenant = tenant.after(Entry.parse(signed["body"]), signed["signature"])
+        try:
+            for signed in chain:
+                tenant = tenant.after(Entry.parse(signed["body"]), signed["signature"])
+        except Violation as fault:  # a derived column says which entries are of this chain
+            raise Violation(fault.reason, f"{fault.detail}; {ADVICE}") from None
         return tenant
 
     def _grant(self, role: str, public: str, index: int) -> "Tenant":

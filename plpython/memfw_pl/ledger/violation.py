@@ -16,7 +16,8 @@ class Violation(Exception):
 
 
 def advised(detail: str, reason: str) -> str:
-    return f"{detail}; {ADVICE}" if reason in MENDABLE + _UNPROVED else detail
+    lacks = reason in MENDABLE + _UNPROVED and not detail.endswith(ADVICE)
+    return f"{detail}; {ADVICE}" if lacks else detail
 
 
 def require(condition: object, reason: str, detail: str) -> None:
