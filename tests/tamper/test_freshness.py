@@ -127,7 +127,7 @@ def test_the_client_does_not_take_the_servers_word_for_it(tenant, store, monkeyp
     then = one(tenant.sql("app"), "SELECT memfw_internal.recall_evidence('refund desk')")["records"]
     tenant.reviewer().reject(memory)
 
-    def replayed(*question):
+    def replayed(*question, **_):
         answer, latest = ask("SELECT memfw_internal.evidence(%s)", [memory])
         return answer | {"records": then, "calibration": {}}, latest
 
