@@ -191,3 +191,25 @@ def test_an_edit_of_a_version_that_is_gone_is_refused(store, monkeypatch, late):
     (told,) = replies(tool, late)
     assert told.startswith("!") and "no longer current" in told
     assert [memory.text for memory in store.list()] == [TEA.replace("tea", "coffee")]
+
+
+def test_a_pending_rename_moves_the_file_once_it_settles(tool, store, tenant):
+    tool.call(create(KIM, TEA))
+    alone = MemoryTool(tenant.connect_alone(timeout=0), "kim")
+    (told,) = replies(alone, rename(KIM, "/memories/k.md"))
+    assert [(memory.key, memory.text) for memory in store.list("kim")] == [("/memories/k.md", TEA)]
+    assert told.startswith("!") and "it is pending" in told
+
+
+def test_a_folder_whose_file_is_edited_meanwhile_is_not_renamed(store, monkeypatch):
+    tool, other = MemoryTool(store), MemoryTool(store)
+    tool.call(create(KIM, TEA))
+    write = tool._write
+
+    def overtaken(*copies):
+        other.call(replace(KIM, "tea", "coffee"))
+        return write(*copies)
+
+    monkeypatch.setattr(tool, "_write", overtaken)
+    check(tool, (rename("/memories/people", "/memories/p"), "!Error: /memories/people was not…"))
+    assert [(m.key, m.text) for m in store.list()] == [(KIM, TEA.replace("tea", "coffee"))]
