@@ -40,7 +40,10 @@ BEGIN
             UNION ALL
             SELECT k.memory, 'earlier value' FROM kept k JOIN (
                 SELECT line, max(place) AS place FROM kept WHERE memory = ANY (fresh) GROUP BY line) corrected USING (line)
-            WHERE k.place < corrected.place)
+            WHERE k.place < corrected.place
+            UNION ALL
+            -- The line of a correction of a waiting write is that write, whose own line leads on.
+            SELECT k.memory, 'earlier value' FROM kept k WHERE k.memory IN (SELECT line FROM kept WHERE memory = ANY (fresh)))
         SELECT array_agg(l.memory), array_agg(l.why) INTO fresh, reasons
         FROM (SELECT memory, min(why) AS why FROM linked WHERE memory <> ALL (reached) GROUP BY memory ORDER BY 2, 1) l;
         RETURN QUERY SELECT * FROM unnest(fresh, reasons);

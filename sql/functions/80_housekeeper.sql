@@ -66,6 +66,9 @@ RETURNS void VOLATILE LANGUAGE plpgsql
 #variable_conflict use_variable
 BEGIN
     UPDATE memfw.requests r SET failure = failure, refusal = refusal, attempts = r.attempts + 1,
+        -- Its writer is told that nothing was stored, and so would never erase it.
+        body = CASE refusal WHEN 'outdated' THEN r.body - '{text, metadata}'::text[] ELSE r.body END,
+        fingerprint = CASE WHEN refusal IS NULL THEN r.fingerprint END,
         retry_at = clock_timestamp() + interval '1 second' * 2 ^ least(r.attempts, 8)
     WHERE r.tenant = name AND r.id = request AND r.refusal IS NULL;
 END $$;

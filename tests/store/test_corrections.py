@@ -62,7 +62,7 @@ def test_of_many_at_once_one_wins(store, old):
     assert store.list() == won
 
 
-def test_a_write_that_gets_in_before_it_settles_outdates_it(store):
+def test_a_write_that_gets_in_before_it_settles_outdates_it(tenant, store):
     old = store.remember("The office is in Leeds.", "user", key="office")
     rows = [
         {"text": "The office is in York.", "source": "user", "key": "office"},
@@ -71,6 +71,8 @@ def test_a_write_that_gets_in_before_it_settles_outdates_it(store):
     with pytest.raises(memfw.Outdated):
         store.remember_many(rows)
     assert [memory.text for memory in store.list()] == ["The office is in York."]
+    kept = "SELECT string_agg(r::text, '') FROM memfw.requests r WHERE tenant = %s"
+    assert "Hull" not in one(tenant.sql("admin"), kept, tenant.name)
 
 
 def test_it_keeps_the_key(store):
@@ -113,6 +115,15 @@ def test_erasure_follows_it_back(tenant, store, old):
     owner.erase([may], cascade=False)
     assert owner.erase([june], cascade=True) == 2
     assert statuses(store, [old, may, june]) == ["erased"] * 3
+
+
+def test_so_it_does_through_corrections_that_still_wait(tenant, old):
+    alone = tenant.connect_alone(timeout=0)
+    may = correct(alone, old)
+    june = correct(alone, may, "June")
+    july = correct(alone, june, "July")
+    with memfw.connect_owner(credentials=tenant.folder / "owner.json") as owner:
+        assert owner.remnants([july]) == {str(m.id): "earlier value" for m in (old, may, june)}
 
 
 def test_in_sql_and_on_the_command_line(tenant, store, old):
