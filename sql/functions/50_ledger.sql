@@ -25,10 +25,9 @@ WHEN (current_user <> 'memfw_definer') EXECUTE FUNCTION memfw_internal._append_o
 -- A refusal is no error, since the caller then files its outcomes and so learns what is wrong.
 CREATE FUNCTION memfw_internal.reweigh(root text, entries text, tokens json, tenant text DEFAULT NULL)
 RETURNS text VOLATILE LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp @generic_plans@
+@entry(app) 'ask for outcomes that are already signed onto this root; returns their memories, or null'
 SET lock_timeout = '50ms' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant, '{app}');
     answer text;
 BEGIN
     IF octet_length(entries) > 2 ^ 18 THEN
@@ -42,8 +41,6 @@ BEGIN
 EXCEPTION WHEN unique_violation OR lock_not_available OR SQLSTATE 'MF004' THEN
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION memfw_internal.reweigh IS 'ask for outcomes that are already signed onto this root; returns their memories, or null';
-GRANT EXECUTE ON FUNCTION memfw_internal.reweigh TO memfw_app;
 
 CREATE FUNCTION memfw_internal._take_requests(name text, ids uuid[])
 RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql AS $$

@@ -108,7 +108,6 @@ END $$;
 CREATE FUNCTION memfw.get(id uuid, tenant text DEFAULT NULL) RETURNS memfw.memory STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'one memory in any status; only reviewers see quarantined text' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     result memfw.memory;
 BEGIN
     SELECT * INTO result FROM memfw_internal._memories(name, ARRAY[id], memfw_internal._reads_quarantine(name), true);
@@ -125,7 +124,6 @@ CREATE FUNCTION memfw_internal.page(
 @entry(app, housekeeper, reviewer; custom plans) 'the ids of one page of memfw.list' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     start bigint := (SELECT c.written FROM memfw.contents c WHERE c.tenant = name AND c.memory = after);
 BEGIN
     PERFORM memfw_internal._check_string('namespace', namespace);
@@ -145,8 +143,6 @@ CREATE FUNCTION memfw_internal.under_keys(namespaces text[], keys text[], filter
 RETURNS uuid[] STABLE LANGUAGE plpgsql
 @entry(app) 'the recallable memories under each pair of a namespace and a key, oldest first' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN ARRAY(
         SELECT r.memory FROM unnest(namespaces, keys) AS slot (namespace, key), LATERAL (
@@ -163,15 +159,13 @@ CREATE FUNCTION memfw.list(
 @entry(app, housekeeper, reviewer) 'recallable memories, oldest first' AS $$
 BEGIN
     RETURN QUERY SELECT * FROM memfw_internal._memories(
-        memfw_internal._tenant(tenant), memfw_internal.page(namespace, prefix, key, filter, after, count, tenant), false, false);
+        name, memfw_internal.page(namespace, prefix, key, filter, after, count, tenant), false, false);
 END $$;
 
 CREATE FUNCTION memfw.list_namespaces(prefix text DEFAULT '', filter jsonpath DEFAULT NULL, tenant text DEFAULT NULL)
 RETURNS text[] STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer; custom plans) 'the namespaces that hold a recallable memory, in order' AS $$
 #variable_conflict use_variable
-DECLARE
-    name text := memfw_internal._tenant(tenant);
 BEGIN
     PERFORM memfw_internal._check_string('namespace', prefix);
     RETURN ARRAY(
@@ -194,7 +188,7 @@ AS $$ return @call@("reads.history_rows", tenant, id) $$;
 CREATE FUNCTION memfw.history(id uuid, tenant text DEFAULT NULL) RETURNS SETOF memfw.event STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'every entry about a memory, checked link by link' AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw_internal._history(memfw_internal._tenant(tenant), id);
+    RETURN QUERY SELECT * FROM memfw_internal._history(name, id);
     IF NOT FOUND THEN
         PERFORM memfw.get(id, tenant);  -- fails unless the write is still waiting
     END IF;
@@ -216,8 +210,6 @@ END $$;
 -- A write's own entries run up to the next that answers a request. Descendants are held after that.
 CREATE FUNCTION memfw_internal.held_with(ids uuid[], tenant text DEFAULT NULL) RETURNS uuid[] STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the recallable memories that these writes got quarantined, with their descendants' AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN ARRAY(
         WITH RECURSIVE held AS (

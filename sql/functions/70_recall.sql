@@ -62,7 +62,7 @@ CREATE FUNCTION memfw.recall(
 ) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding' AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw_internal._recall(memfw_internal._tenant(tenant), query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
+    RETURN QUERY SELECT * FROM memfw_internal._recall(name, query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
 END $$;
 
 CREATE FUNCTION memfw_internal.recall_evidence(
@@ -80,7 +80,6 @@ CREATE FUNCTION memfw_internal.nearest_namespaces(
 @entry(app, housekeeper, reviewer) 'those of memfw.list_namespaces whose memories are nearest to an embedding of this model' AS $$
 #variable_conflict use_variable
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     last text := prefix || repeat(chr(1114111), 128);  -- no name is longer
     listed text[];
     near text[];

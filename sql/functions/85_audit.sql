@@ -19,8 +19,6 @@ AS $$ return @call@("export.text_lines", tenant, reviewer) $$;
 -- PL/pgSQL finishes before it returns a row, so a caller cannot fetch from the cursors inside.
 CREATE FUNCTION memfw.export(tenant text DEFAULT NULL) RETURNS SETOF text STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the lines of an export; an application''s leaves out quarantined content' AS $$
-DECLARE
-    name text := memfw_internal._tenant(tenant);
 BEGIN
     RETURN QUERY SELECT memfw_internal._export(name, memfw_internal._reads_quarantine(name));
 END $$;

@@ -24,7 +24,6 @@ $$;
 CREATE FUNCTION memfw_internal.vitals(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the part of the status that a monitor asks for often' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     signed bigint := (
         SELECT substring(split_part(c.note, E'\n', 2) FROM '^[0-9]{1,18}$') FROM memfw.checkpoints c WHERE c.tenant = name);
 BEGIN
@@ -54,7 +53,6 @@ END $$;
 CREATE FUNCTION memfw.status(tenant text DEFAULT NULL) RETURNS json STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the tenant''s totals and the housekeeper''s backlog' AS $$
 DECLARE
-    name text := memfw_internal._tenant(tenant);
     policy jsonb := memfw_internal._policy(name);
     vitals json := memfw_internal.vitals(name);
     by_trust jsonb := (

@@ -37,6 +37,7 @@ _SAMPLES = {
     "vector": "[1]",
     "_text": "{}",
     "json": "[]",
+    "jsonpath": "true",
     "bytea": "",
 }
 
