@@ -9,7 +9,7 @@ import click
 from memfw._core.account import settings
 from memfw._core.account.paths import home, locked, private_folder
 from memfw.cli import options
-from memfw.cli.output import emit, plain, progress
+from memfw.cli.output import emit, plain, progress, say, wants_json
 from memfw.errors import InvalidInput
 
 
@@ -26,10 +26,10 @@ def config() -> None:
 
 @config.command()
 @options.as_json
-def show(as_json: bool) -> None:
+def show() -> None:
     """Print the settings."""
     mention_stray_file()
-    click.echo(json.dumps(settings.load(), indent=None if as_json else 2))
+    click.echo(json.dumps(settings.load(), indent=None if wants_json() else 2))
 
 
 @config.command("set")
@@ -66,7 +66,7 @@ def import_file(file: Path, tenant: str | None) -> None:
 @click.option("--no-judges", is_flag=True, help="Let no login say SAFE.")
 @options.tenant
 @options.as_json
-def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None, as_json: bool) -> None:
+def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None) -> None:
     """Print the signed policy that Postgres enforces. The options need the owner."""
     from memfw.connecting import connect_owner, open_any
 
@@ -75,11 +75,9 @@ def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None, as_json:
             owner.set_judges(() if no_judges else judge)
     with open_any(tenant) as client:
         rules = client.policy()
-    if as_json:
-        emit(rules)
-        return
+    emit(rules)
     for name, value in rules.items():
-        click.echo(f"{name}: {json.dumps(value)}")
+        say(f"{name}: {json.dumps(value)}")
 
 
 @click.command()
@@ -94,7 +92,7 @@ def policy(judge: tuple[str, ...], no_judges: bool, tenant: str | None, as_json:
 @click.option("--passage-prefix", "passagePrefix", default="", help="And before each memory.")
 @options.tenant
 @options.as_json
-def reembed(model: str | None, tenant: str | None, as_json: bool, **named: str) -> None:
+def reembed(model: str | None, tenant: str | None, **named: str) -> None:
     """Change the model that recall uses, and embed every memory with it. It needs the owner.
 
     With no --model, it takes the one in the settings, and carries on where it was stopped.
@@ -116,14 +114,11 @@ def reembed(model: str | None, tenant: str | None, as_json: bool, **named: str) 
             _apply({f"embedder.{name}": value for name, value in named.items()}, None)
         total = owner.status()["memories"]
         left = owner.reembed(lambda left: show(total - left, total))
-    if as_json:
-        emit({"embedder": new.model, "outdated": left})
-    elif left:
-        click.echo(
-            f"{left:,} memories wait for a housekeeper that has the model {plain(new.model)}."
-        )
+    emit({"embedder": new.model, "outdated": left})
+    if left:
+        say(f"{left:,} memories wait for a housekeeper that has the model {plain(new.model)}.")
     else:
-        click.echo(f"✓ Every memory is embedded with {plain(new.model)}")
+        say(f"✓ Every memory is embedded with {plain(new.model)}")
 
 
 def _confirm(key: str, kept: object) -> None:

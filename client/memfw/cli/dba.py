@@ -9,7 +9,7 @@ from psycopg.conninfo import make_conninfo
 from memfw._core.account.credentials import PRINCIPALS
 from memfw._core.postgres.dsn import as_url, parse_dsn
 from memfw.cli import options
-from memfw.cli.output import emit, plain
+from memfw.cli.output import emit, plain, say
 from memfw.embedded.home import Home
 from memfw.tenancy.discovery import Profile, add_eraser, create_tenant, restore_logins
 
@@ -31,21 +31,19 @@ def tenants() -> None:
     help="The most trust that the application may claim.",
 )
 @options.as_json
-def create(name: str, dsn: str | None, out: Path | None, ceiling: str, as_json: bool) -> None:
+def create(name: str, dsn: str | None, out: Path | None, ceiling: str) -> None:
     """Create a tenant, and write a credentials file for each of its principals."""
     profile = Profile(credentials=create_tenant(name, dsn, out, ceiling))
     paths = {who: file.path for who, file in profile.files.items()}
     root_key = profile.first("owner").root_key
-    if as_json:
-        emit({"tenant": name, "root_key": root_key, "credentials": paths})
-        return
-    click.echo(f"Created tenant {name} with root public key {root_key}")
+    emit({"tenant": name, "root_key": root_key, "credentials": paths})
+    say(f"Created tenant {name} with root public key {root_key}")
     for who, path in paths.items():
-        click.echo(f"  {who:<12}{plain(path)}")
+        say(f"  {who:<12}{plain(path)}")
     if not profile.first("owner").embedded:
         keeper, app = (plain(shlex.quote(str(paths[who]))) for who in ("housekeeper", "app"))
-        click.echo(f"Next, run the service: memfw housekeeper {keeper}")
-        click.echo(f"Give the application only its own file: MEMFW_CREDENTIALS={app}")
+        say(f"Next, run the service: memfw housekeeper {keeper}")
+        say(f"Give the application only its own file: MEMFW_CREDENTIALS={app}")
 
 
 @tenants.command()

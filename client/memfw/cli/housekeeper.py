@@ -16,7 +16,7 @@ from memfw._core.client import Client
 from memfw._core.postgres.database import Database
 from memfw.cli import options
 from memfw.cli.auditor import show
-from memfw.cli.output import FOUND, emit
+from memfw.cli.output import FOUND, emit, say
 from memfw.connecting import open_housekeeper
 from memfw.embedded.home import Home
 from memfw.housekeeper.keeper import Housekeeper
@@ -94,7 +94,7 @@ def housekeeper(
 @click.command("repair")
 @options.tenant
 @options.as_json
-def repair_store(tenant: str | None, as_json: bool) -> None:
+def repair_store(tenant: str | None) -> None:
     """Rebuild all that is derived from the ledger. Exits 1 if signed content is altered or lost.
 
     It changes nothing unless the log verifies against the root key and the kept checkpoint.
@@ -103,13 +103,11 @@ def repair_store(tenant: str | None, as_json: bool) -> None:
     credentials = profile.first("housekeeper")
     with Client(database := profile.open(credentials, 2), credentials, None, 0) as client:
         mended, report = repair(database, credentials), client.verify()
-    if as_json:
-        emit(vars(report) | {"mended": mended})
-    else:
-        places = Counter(each["place"] for each in mended)
-        told = (f"Mended {place}: {count:,}" for place, count in places.items())
-        click.echo("\n".join(told) or "Nothing was mended.")
-        show(report)
+    emit(vars(report) | {"mended": mended})
+    places = Counter(each["place"] for each in mended)
+    told = (f"Mended {place}: {count:,}" for place, count in places.items())
+    say("\n".join(told) or "Nothing was mended.")
+    show(report)
     sys.exit(0 if report.ok else FOUND)
 
 

@@ -14,7 +14,7 @@ import click
 import memfw
 from memfw._core.arguments import validation
 from memfw.cli import options
-from memfw.cli.output import FAILED, FOUND, emit, plain, progress
+from memfw.cli.output import FAILED, FOUND, emit, plain, progress, wants_json
 from memfw.importing import run
 from memfw.importing.authority import Authority
 from memfw.importing.files import READERS
@@ -56,7 +56,6 @@ def import_files(
     trust: str | None,
     namespace: str | None,
     tenant: str | None,
-    as_json: bool,
     **dialect: Any,
 ) -> None:
     """Screen and store Markdown, text, JSON and CSV files, or exports of mem0 and memfw.
@@ -77,7 +76,7 @@ def import_files(
             run.mark_superseded(plan, store)
         counts = plan.counts()
         counts["stored"] += counts["present"]
-        _report(plan, counts, as_json)
+        _report(plan, counts)
     sys.exit(FAILED if counts["refused"] else FOUND if counts["held"] else 0)
 
 
@@ -97,8 +96,8 @@ def _each_warning_once() -> Iterator[None]:
         logger.removeFilter(is_new)
 
 
-def _report(plan: Plan, counts: Counter[str], as_json: bool) -> None:
-    if as_json:
+def _report(plan: Plan, counts: Counter[str]) -> None:
+    if wants_json():
         totals = {name: counts[name] for name in ("stored", "held", "refused", *_ALSO)}
         emit(totals | {"findings": list(plan.findings())})
         return

@@ -7,7 +7,7 @@ from uuid import UUID
 import click
 
 from memfw.cli import options
-from memfw.cli.output import emit, plain, table
+from memfw.cli.output import emit, plain, say, table, wants_json
 from memfw.connecting import connect_reviewer
 from memfw.reviewer import Altered, Case, Reviewer
 
@@ -16,37 +16,29 @@ Moved = dict[str, list[UUID]]
 
 @click.command()
 @click.argument("id")
-@options.tenant
-@options.as_json
-def lineage(id: str, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def lineage(reviewer: Reviewer, id: str) -> None:
     """Show what a memory was made from, and all that was made from it."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        found = reviewer.lineage(id)
-        if as_json:
-            emit(found)
-            return
-        for name, ids in vars(found).items():
-            click.echo(f"{name.capitalize()}: {len(ids):,}")
-            if ids:
-                table(("ID", "Source", "Status", "Content"), map(row_of, reviewer.examine(ids)))
+    found = reviewer.lineage(id)
+    emit(found)
+    for name, ids in vars(found).items():
+        say(f"{name.capitalize()}: {len(ids):,}")
+        if ids and not wants_json():
+            table(("ID", "Source", "Status", "Content"), map(row_of, reviewer.examine(ids)))
 
 
 @click.command()
 @click.argument("id")
-@options.tenant
-@options.as_json
-def exposure(id: str, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def exposure(reviewer: Reviewer, id: str) -> None:
     """List the recorded recalls that returned a memory or its descendants, oldest first."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        found = reviewer.exposure(id)
-    if as_json:
-        emit(found)
-        return
+    found = reviewer.exposure(id)
+    emit(found)
     for each in found:
         who = f"login {each.login}, namespace '{each.namespace}', trace {each.trace or '-'}"
-        click.echo(f"{each.time:%Y-%m-%d %H:%M:%S}Z  {each.memory}  {plain(who)}")
+        say(f"{each.time:%Y-%m-%d %H:%M:%S}Z  {each.memory}  {plain(who)}")
     if not found:
-        click.echo("No recall of it is on record.")
+        say("No recall of it is on record.")
 
 
 def row_of(found: Case | Altered) -> tuple[object, ...]:
@@ -70,5 +62,5 @@ def watching(reviewer: Reviewer, ids: Iterable[UUID]) -> Iterator[Moved]:
 def tell(moved: Moved) -> None:
     for effect, ids in moved.items():
         if ids:
-            click.echo(f"Descendants {effect}: {len(ids):,}")
-            click.echo("\n".join(f"  {id}" for id in ids))
+            say(f"Descendants {effect}: {len(ids):,}")
+            say("\n".join(f"  {id}" for id in ids))

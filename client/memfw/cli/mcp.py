@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from memfw.cli import options
-from memfw.cli.output import emit, table
+from memfw.cli.output import emit, say, table, wants_json
 
 _PORT = "8765"
 
@@ -95,9 +95,7 @@ def token() -> None:
 @_trust
 @_shared
 @options.as_json
-def create(
-    tenant: str | None, namespace: str, trust: str, shared: tuple[str, ...], as_json: bool
-) -> None:
+def create(tenant: str | None, namespace: str, trust: str, shared: tuple[str, ...]) -> None:
     """Print a new token. Only its hash is kept."""
     with _extra():
         from memfw.mcp import grants
@@ -106,25 +104,22 @@ def create(
     # By name, so that the token does not follow a change of the default tenant.
     named = Profile(tenant=tenant).first("app").tenant
     secret, made = grants.create(grants.Grant(named, namespace, trust, shared))
-    if as_json:
-        emit({"token": secret, "id": made.id, "created": made.created, **vars(made.grant)})
-    else:
-        click.echo(secret)
+    emit({"token": secret, "id": made.id, "created": made.created, **vars(made.grant)})
+    if not wants_json():
+        say(secret)
         click.echo(f"Its id is {made.id}. The token cannot be shown again.", err=True)
 
 
 @token.command("list")
 @options.as_json
-def list_tokens(as_json: bool) -> None:
+def list_tokens() -> None:
     """Show each token's id, and what it may reach."""
     with _extra():
         from memfw.mcp import grants
     rows = [{"id": t.id, "created": t.created, **vars(t.grant)} for t in grants.tokens()]
-    if as_json:
-        emit(rows)
-    else:
-        cells = ([*(row | {"shared": ", ".join(row["shared"])}).values()] for row in rows)
-        table(["ID", "CREATED", "TENANT", "NAMESPACE", "TRUST", "SHARED"], cells)
+    emit(rows)
+    cells = ([*(row | {"shared": ", ".join(row["shared"])}).values()] for row in rows)
+    table(["ID", "CREATED", "TENANT", "NAMESPACE", "TRUST", "SHARED"], cells)
 
 
 @token.command()

@@ -12,7 +12,7 @@ import click
 import memfw
 from memfw._core.account import settings
 from memfw.cli import options
-from memfw.cli.output import FOUND, emit, if_slow, plain
+from memfw.cli.output import FOUND, emit, if_slow, plain, say, wants_json
 from memfw.connecting import REVIEWERS, connect_reviewer
 from memfw.models.embedders import OnnxEmbedder, configured
 from memfw.models.pool import Task
@@ -44,7 +44,7 @@ _PENDING = 3  # an exit code
 @click.option("--replaces", metavar="ID", help="A current memory that this corrects.")
 @options.tenant
 @options.as_json
-def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
+def remember(text: str, tenant: str | None, **more: Any) -> None:
     """Screen and store TEXT, or standard input for "-". Exits 1 if it is quarantined."""
     if text == "-":
         text = sys.stdin.buffer.read(MAX_BYTES["text"] + 4).decode("utf-8-sig", "surrogateescape")
@@ -52,7 +52,7 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
     _screen = Task(shipped)  # kept, or it would be called off
     with _writing(tenant) as store:
         memory = store.remember(text, **more)
-    _report(memory, as_json)
+    _report(memory)
     if memory.status == "quarantined":
         sys.exit(FOUND)
 
@@ -72,34 +72,33 @@ def remember(text: str, tenant: str | None, as_json: bool, **more: Any) -> None:
 @options.tenant
 @options.as_json
 def recall(
-    query: str, receipt: TextIO | None, prompt: bool, tenant: str | None, as_json: bool, **more: Any
+    query: str, receipt: TextIO | None, prompt: bool, tenant: str | None, **more: Any
 ) -> None:
     """Find the memories that best answer QUERY."""
     _load_embedder()
     with memfw.connect(tenant=tenant) as store:
         result = store.recall(query, **more)
-        waiting = 0 if result.hits or prompt or as_json else store.status()["backlog"]["waiting"]
+        unexplained = not (result.hits or prompt or wants_json())
+        waiting = unexplained and store.status()["backlog"]["waiting"]
     if receipt:
         print(json.dumps(result.receipt, indent=2), file=receipt)
-    if as_json:
-        emit(result)
-        return
+    emit(result)
     if prompt:
-        click.echo(result.as_prompt())
+        say(result.as_prompt())
         return
     for hit in result.hits:
-        click.echo(f"{hit.score:.2f}  {plain(hit.text)}")
+        say(f"{hit.score:.2f}  {plain(hit.text)}")
         place = "" if hit.namespace == more["namespace"] else f", in '{plain(hit.namespace)}'"
-        click.secho(f"      {hit.id}  {_facts(hit)}{place}", dim=True)
+        say(click.style(f"      {hit.id}  {_facts(hit)}{place}", dim=True))
         if others := len(hit.repeated_by):
-            click.echo(f"      untrusted: stands for a cluster of {others + 1} that say the same")
+            say(f"      untrusted: stands for a cluster of {others + 1} that say the same")
         for other in hit.conflicts:
             doubt = "untrusted: disagrees with the more" if other in hit.contradicted_by else ""
-            click.echo(f"      {doubt or 'disagrees with the less'} trusted {other}")
+            say(f"      {doubt or 'disagrees with the less'} trusted {other}")
     for withheld in result.withheld:
-        click.echo(advised(f"withheld {withheld.id}: {withheld.reason}", withheld.reason))
+        say(advised(f"withheld {withheld.id}: {withheld.reason}", withheld.reason))
     if not result.hits:
-        click.echo("No memories found.")
+        say("No memories found.")
     if waiting:
         click.echo("Some requests still wait for the housekeeper: see `memfw status`.", err=True)
 
@@ -110,28 +109,26 @@ def recall(
 @click.option("--once", metavar="TOKEN", help="Count only the first outcome with this token.")
 @options.tenant
 @options.as_json
-def outcome(id: str, result: str, once: str | None, tenant: str | None, as_json: bool) -> None:
+def outcome(id: str, result: str, once: str | None, tenant: str | None) -> None:
     """Report that a memory helped or misled, which moves its weight. Exits 3 if pending."""
     id = _whole(id, tenant)
     with _writing(tenant) as store:
-        _report_change(store.outcome(id, result, once), as_json)
+        _report_change(store.outcome(id, result, once))
 
 
 @click.command()
 @click.argument("id")
 @options.tenant
 @options.as_json
-def get(id: str, tenant: str | None, as_json: bool) -> None:
+def get(id: str, tenant: str | None) -> None:
     """Show one memory, whatever its status."""
     with memfw.connect(tenant=tenant) as store:
         memory = store.get(_whole(id, tenant))
-    if as_json:
-        emit(memory)
-        return
+    emit(memory)
     for name, value in vars(memory).items():
         if value:
             shown = ", ".join(map(str, value)) if isinstance(value, tuple) else value
-            click.echo(f"{name:<13}{plain(shown)}")
+            say(f"{name:<13}{plain(shown)}")
 
 
 @click.command("list")
@@ -149,7 +146,7 @@ def get(id: str, tenant: str | None, as_json: bool) -> None:
 )
 @options.tenant
 @options.as_json
-def list_memories(as_of: datetime | None, tenant: str | None, as_json: bool, **more: Any) -> None:
+def list_memories(as_of: datetime | None, tenant: str | None, **more: Any) -> None:
     """List recallable memories, oldest first."""
     if as_of:
         namespace = more.pop("namespace")
@@ -160,27 +157,23 @@ def list_memories(as_of: datetime | None, tenant: str | None, as_json: bool, **m
     else:
         with memfw.connect(tenant=tenant) as store:
             memories = store.list(**more)
-    if as_json:
-        emit(memories)
-        return
-    for memory in memories:
-        click.echo(f"{memory.id}  {plain(memory.text)}")
+    emit(memories)
+    for memory in () if wants_json() else memories:  # a long list is slow to escape
+        say(f"{memory.id}  {plain(memory.text)}")
 
 
 @click.command()
 @click.argument("id")
 @options.tenant
 @options.as_json
-def history(id: str, tenant: str | None, as_json: bool) -> None:
+def history(id: str, tenant: str | None) -> None:
     """Show every signed entry about a memory."""
     with memfw.connect(tenant=tenant) as store:
         events = store.history(_whole(id, tenant))
-    if as_json:
-        emit(events)
-        return
+    emit(events)
     for event in events:
         kind = _OUTCOMES.get(event.detail.get("outcome", 0), event.kind)
-        click.echo(
+        say(
             f"{event.index:>6}  {event.time:%Y-%m-%d %H:%M:%S}Z  {kind:<12}  "
             f"weight {event.weight:.3f}  {event.label or '':<16}  {plain(event.by or '')}".rstrip()
         )
@@ -190,11 +183,11 @@ def history(id: str, tenant: str | None, as_json: bool) -> None:
 @click.argument("id")
 @options.tenant
 @options.as_json
-def retire(id: str, tenant: str | None, as_json: bool) -> None:
+def retire(id: str, tenant: str | None) -> None:
     """Hide a memory from recall. Its history stays. Exits 3 if pending."""
     id = _whole(id, tenant)
     with _writing(tenant) as store:
-        _report_change(store.retire(id), as_json)
+        _report_change(store.retire(id))
 
 
 def _whole(id: str, tenant: str | None) -> str:
@@ -221,17 +214,15 @@ def _writing(tenant: str | None) -> Iterator[memfw.Store]:
             raise
 
 
-def _report(memory: memfw.Memory, as_json: bool) -> None:
-    if as_json:
-        emit(memory)
-    else:
-        click.echo(f"{memory.status} {memory.id}  {_facts(memory)}")
-        if memory.status == "pending":
-            click.echo("It settles once `memfw housekeeper` runs: see `memfw status`.", err=True)
+def _report(memory: memfw.Memory) -> None:
+    emit(memory)
+    say(f"{memory.status} {memory.id}  {_facts(memory)}")
+    if memory.status == "pending" and not wants_json():
+        click.echo("It settles once `memfw housekeeper` runs: see `memfw status`.", err=True)
 
 
-def _report_change(memory: memfw.Memory, as_json: bool) -> None:
-    _report(memory, as_json)
+def _report_change(memory: memfw.Memory) -> None:
+    _report(memory)
     if memory.status == "pending":
         sys.exit(_PENDING)
 

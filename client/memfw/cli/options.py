@@ -1,12 +1,23 @@
 """Options and argument handling that commands share."""
 
+import functools
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
 
 import click
 
 from memfw_pl.ledger.trust import LEVELS
 
-as_json = click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON.")
+as_json = click.option(
+    "--json",
+    "-j",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _option, given: context.meta.update(as_json=given),
+    help="Print JSON.",
+)
 tenant = click.option("--tenant", help="The tenant, if not the default one.")
 namespace = click.option("--namespace", "-n", default="", help="An end user, or an agent.")
 namespaces = click.option(
@@ -26,6 +37,25 @@ _OPTION = re.compile(r"--|--[a-z][\w-]*(=.*)?|-(?![hjq]*h\S)[A-Za-z]\S*|-\d+", r
 
 LOOPBACK = "127.0.0.1"
 _ADDRESS = re.compile(r"(?:(\[[0-9A-Fa-f:.]+\]|[\w.-]*):)?(\d{1,5})", re.ASCII)
+
+
+Command = Callable[..., None]
+
+
+def opening(connect: Callable[..., AbstractContextManager[object]]) -> Callable[[Command], Command]:
+    """Adds --tenant and --json. The command's first argument is that tenant, open."""
+
+    def decorate(command: Command) -> Command:
+        @tenant
+        @as_json
+        @functools.wraps(command)
+        def opened(**given: Any) -> None:
+            with connect(tenant=given.pop("tenant")) as client:
+                command(client, **given)
+
+        return opened
+
+    return decorate
 
 
 def address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[str, int] | None:

@@ -1,4 +1,7 @@
-"""How commands print. A memory's text is hostile, so it never reaches a terminal unescaped."""
+"""How commands print: `emit` under --json, and `say` otherwise.
+
+A memory's text is hostile, so it never reaches a terminal unescaped.
+"""
 
 import json
 import sys
@@ -30,7 +33,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [headings, *([_clipped(plain(str(cell)[: _CELL + 1])) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _clipped(cell: str) -> str:
@@ -66,8 +69,18 @@ def if_slow(notice: str, seconds: float = 2) -> Iterator[None]:
         timer.cancel()
 
 
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("as_json"))
+
+
+def say(line: str) -> None:
+    if not wants_json():
+        click.echo(line)
+
+
 def emit(result: object) -> None:
-    click.echo(json.dumps(result, default=_as_json))
+    if wants_json():
+        click.echo(json.dumps(result, default=_as_json))
 
 
 def _as_json(value: object) -> object:

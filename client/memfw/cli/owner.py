@@ -3,11 +3,12 @@
 import click
 
 from memfw._core.account.credentials import PRINCIPALS, Signer
+from memfw._core.client import Client
 from memfw.cli import options
-from memfw.cli.output import emit
+from memfw.cli.output import emit, say
 from memfw.connecting import connect_owner, open_any
 from memfw.errors import InvalidInput
-from memfw.owner import HOLDERS
+from memfw.owner import HOLDERS, Owner
 from memfw.tenancy.discovery import Profile
 
 _ROLE = click.Choice(list(HOLDERS))
@@ -29,18 +30,14 @@ def print_public(tenant: str | None) -> None:
 
 
 @key.command("list")
-@options.tenant
-@options.as_json
-def list_keys(tenant: str | None, as_json: bool) -> None:
+@options.opening(open_any)
+def list_keys(client: Client) -> None:
     """List every key that the tenant has had."""
-    with open_any(tenant) as client:
-        keys = client.list_keys()
-    if as_json:
-        emit([each._asdict() for each in keys])
-        return
+    keys = client.list_keys()
+    emit([each._asdict() for each in keys])
     for each in keys:
         state = "in force" if each.ended is None else f"ended at entry {each.ended}"
-        click.echo(f"{each.role:<12}{each.epoch:>3}  {each.public}  {state}")
+        say(f"{each.role:<12}{each.epoch:>3}  {each.public}  {state}")
 
 
 @key.command()
@@ -55,34 +52,26 @@ def new(role: str, tenant: str | None) -> None:
 @key.command()
 @click.argument("role", type=_ROLE, default="housekeeper")
 @_public
-@options.tenant
-@options.as_json
-def rotate(role: str, public: str | None, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_owner)
+def rotate(owner: Owner, role: str, public: str | None) -> None:
     """Grant a new key. It ends the last one, but receipt and eraser keys last until revoked."""
-    with connect_owner(tenant=tenant) as owner:
-        granted = owner.rotate(role, public)
-    if as_json:
-        emit(granted._asdict())
-    else:
-        click.echo(f"Granted {role} key {granted.epoch}: {granted.public}")
+    granted = owner.rotate(role, public)
+    emit(granted._asdict())
+    say(f"Granted {role} key {granted.epoch}: {granted.public}")
 
 
 @key.command()
 @click.argument("role", type=click.Choice(["housekeeper", "receipt", "eraser"]))
 @click.argument("epoch", type=click.IntRange(1, 2**31))
-@options.tenant
-@options.as_json
-def revoke(role: str, epoch: int, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_owner)
+def revoke(owner: Owner, role: str, epoch: int) -> None:
     """End the key that `memfw key list` shows as ROLE and EPOCH. Earlier history stays valid."""
-    with connect_owner(tenant=tenant) as owner:
-        owner.revoke(role, epoch)
-        left = [each for each in owner.list_keys() if each.role == role and each.ended is None]
-    if as_json:
-        emit({"role": role, "epoch": epoch, "in_force": [each.epoch for each in left]})
-        return
-    click.echo(f"Revoked {role} key {epoch}.")
+    owner.revoke(role, epoch)
+    left = [each for each in owner.list_keys() if each.role == role and each.ended is None]
+    emit({"role": role, "epoch": epoch, "in_force": [each.epoch for each in left]})
+    say(f"Revoked {role} key {epoch}.")
     if not left and role != "eraser":
-        click.echo(f"No {role} key is in force now: run `memfw key rotate {role}`.")
+        say(f"No {role} key is in force now: run `memfw key rotate {role}`.")
 
 
 @click.command()
@@ -106,7 +95,6 @@ def erase(
     whole: bool,
     yes: bool,
     tenant: str | None,
-    as_json: bool,
 ) -> None:
     """Remove memories' content for good. A signed entry stays, and backups are not touched."""
     if bool(ids) + (namespace is not None) + whole != 1:
@@ -127,26 +115,20 @@ def erase(
             erased = owner.erase(ids, cascade)
         else:
             erased = owner.erase_namespace(namespace, recursive, cascade)
-    if as_json:
-        emit({"erased": erased})
-    else:
-        click.echo(f"Erased {_memories(erased)}.")
+    emit({"erased": erased})
+    say(f"Erased {_memories(erased)}.")
 
 
 @click.command()
 @click.option("--reason", required=True, help="Why the database was restored; kept in the ledger.")
 @_public
-@options.tenant
-@options.as_json
-def restore(reason: str, public: str | None, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_owner)
+def restore(owner: Owner, reason: str, public: str | None) -> None:
     """Record that the database was restored to an earlier point, and carry on from there."""
-    with connect_owner(tenant=tenant) as owner:
-        size = owner.restore(reason, public)
-    if as_json:
-        emit({"index": size})
-        return
-    click.echo(f"Recorded the restore as entry {size}.")
-    click.echo("Repeat any erasure, revocation or review that was made after the restore point.")
+    size = owner.restore(reason, public)
+    emit({"index": size})
+    say(f"Recorded the restore as entry {size}.")
+    say("Repeat any erasure, revocation or review that was made after the restore point.")
 
 
 def _memories(count: int) -> str:

@@ -5,9 +5,9 @@ from collections import Counter
 import click
 
 from memfw.cli import options
-from memfw.cli.output import emit, progress, table
+from memfw.cli.output import emit, progress, say, table
 from memfw.connecting import connect_reviewer
-from memfw.reviewer import Rescreening
+from memfw.reviewer import Reviewer
 
 _TITLES = {
     "hold": "Held in quarantine",
@@ -22,25 +22,16 @@ _TITLES = {
 @click.option("--source", help="Only this source's.")
 @click.option("--namespace", "-n", help="Only this namespace's.")
 @click.option("--yes", "-y", is_flag=True, help="Apply the changes.")
-@options.tenant
-@options.as_json
-def rescreen(
-    source: str | None, namespace: str | None, yes: bool, tenant: str | None, as_json: bool
-) -> None:
+@options.opening(connect_reviewer)
+def rescreen(reviewer: Reviewer, source: str | None, namespace: str | None, yes: bool) -> None:
     """Preview what today's screen would hold, mark or release.
 
     Decisions of reviewers, bad verdicts, clusters and holds stand.
     """
-    with connect_reviewer(tenant=tenant) as reviewer, progress("Screening") as show:
-        total = None if (source, namespace) != (None, None) else reviewer.status()["memories"]
+    total = None if (source, namespace) != (None, None) else reviewer.status()["memories"]
+    with progress("Screening") as show:
         result = reviewer.rescreen(source, namespace, yes, lambda done: show(done, total or done))
-    if as_json:
-        emit(result)
-    else:
-        _report(result)
-
-
-def _report(result: Rescreening) -> None:
+    emit(result)
     if result.changes:
         rows = (
             (
@@ -53,14 +44,12 @@ def _report(result: Rescreening) -> None:
             for each in sorted(result.changes, key=lambda each: list(_TITLES).index(each.effect))
         )
         table(("ID", "Effect", "Cause", "Source", "Content"), rows)
-    click.echo(f"Screened: {result.screened:,}")
+    say(f"Screened: {result.screened:,}")
     derived = Counter(each.effect for each in result.changes if not each.screen)
     for effect, title in _TITLES.items():
         following = f" ({derived[effect]:,} derived from the others)" if derived[effect] else ""
-        click.echo(f"{title}: {result.counts[effect]:,}{following}")
+        say(f"{title}: {result.counts[effect]:,}{following}")
     if not result.changes:
-        click.echo("Every finding stands.")
+        say("Every finding stands.")
     else:
-        click.echo(
-            "✓ Applied" if result.applied else "Nothing has changed. To go ahead, add --yes."
-        )
+        say("✓ Applied" if result.applied else "Nothing has changed. To go ahead, add --yes.")

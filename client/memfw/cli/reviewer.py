@@ -8,7 +8,7 @@ import click
 
 from memfw.cli import options
 from memfw.cli.incident import row_of, tell, watching
-from memfw.cli.output import emit, plain, table
+from memfw.cli.output import emit, plain, say, table, wants_json
 from memfw.connecting import connect_owner, connect_reviewer
 from memfw.errors import InvalidInput, NotFound
 from memfw.reviewer import Case, Reach, Reviewer
@@ -34,48 +34,40 @@ def quarantine() -> None:
 @_source
 @click.option("--namespace", "-n", help="Only this namespace's.")
 @click.option("--cluster", metavar="ID", help="All of this memory's cluster, whatever the limit.")
-@options.tenant
-@options.as_json
+@options.opening(connect_reviewer)
 def list_cases(
+    reviewer: Reviewer,
     status: str | None,
     limit: int,
     source: str | None,
     namespace: str | None,
     cluster: str | None,
-    tenant: str | None,
-    as_json: bool,
 ) -> None:
     """List flagged memories, newest first."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        member = reviewer.resolve(cluster) if cluster else None
-        cases = reviewer.cases(status, source, namespace, None if member else limit, cluster=member)
-    if as_json:
-        emit(cases)
-    elif cases:
+    member = reviewer.resolve(cluster) if cluster else None
+    cases = reviewer.cases(status, source, namespace, None if member else limit, cluster=member)
+    emit(cases)
+    if cases:
         rows = [(_short(c), c.source, c.text, c.risk, _status(c)) for c in cases]
         table(("ID", "Source", "Content", "Risk", "Status"), rows)
         if cluster:
-            click.echo(f"Total: {len(cases):,}")
+            say(f"Total: {len(cases):,}")
     else:
-        click.echo("No quarantined memories found.")
+        say("No quarantined memories found.")
 
 
 @quarantine.command()
 @click.argument("id")
-@options.tenant
-@options.as_json
-def show(id: str, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def show(reviewer: Reviewer, id: str) -> None:
     """Show a memory in full. ID may be any unique start of its id."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        try:
-            case = reviewer.case(id)
-        except NotFound:
-            click.echo(f"✗ Not found: {plain(id)}", err=as_json)
-            sys.exit(1)
-        cluster = reviewer.cluster(case.id)
-    if as_json:
-        emit(case)
-        return
+    try:
+        case = reviewer.case(id)
+    except NotFound:
+        click.echo(f"✗ Not found: {plain(id)}", err=wants_json())
+        sys.exit(1)
+    cluster = reviewer.cluster(case.id)
+    emit(case)
     facts = {
         "ID": case.id,
         "Status": _status(case),
@@ -94,10 +86,10 @@ def show(id: str, tenant: str | None, as_json: bool) -> None:
     }
     for name, value in facts.items():
         if value:
-            click.echo(f"{name + ':':<12}{plain(value)}")
-    click.echo("Content:")
+            say(f"{name + ':':<12}{plain(value)}")
+    say("Content:")
     for line in (case.text or "").split("\n"):
-        click.echo(f"  | {plain(line)}")
+        say(f"  | {plain(line)}")
 
 
 def _deciding(name: str, label: str, done: str, summary: str) -> None:
@@ -106,41 +98,36 @@ def _deciding(name: str, label: str, done: str, summary: str) -> None:
     @click.option("--cluster", is_flag=True, help="Also the rest of each one's cluster.")
     @click.option("--user", "-u", help="A name to note beside the login that decides.")
     @click.option("--reason", "-r", help="Why; kept for reviewers.")
-    @options.tenant
-    @options.as_json
+    @options.opening(connect_reviewer)
     def decide(
+        reviewer: Reviewer,
         ids: tuple[str, ...],
         cluster: bool,
         user: str | None,
         reason: str | None,
-        tenant: str | None,
-        as_json: bool,
     ) -> None:
         due: dict[str, None] = {}
         missing, lines = [], []
-        with connect_reviewer(tenant=tenant) as reviewer:
-            for given in ids:
-                try:
-                    memory = reviewer.resolve(given)
-                except (NotFound, InvalidInput) as error:
-                    missing.append(given)
-                    cause = f" ({error})" if isinstance(error, InvalidInput) else ""
-                    lines.append(f"✗ Not found: {plain(given)}{cause}")
-                    continue
-                members = list(map(str, reviewer.cluster(memory))) if cluster else []
-                fresh = [id for id in members or [memory] if id not in due]
-                due |= dict.fromkeys(fresh)
-                lines += [] if as_json else [f"✓ {done}: {id[:8]}" for id in fresh]
-            with watching(reviewer, reviewer.descendants([*due])) as moved:
-                note = ": ".join(filter(None, (user, reason))) or None
-                decided = reviewer.label_many([*due], label, note)
+        for given in ids:
+            try:
+                memory = reviewer.resolve(given)
+            except (NotFound, InvalidInput) as error:
+                missing.append(given)
+                cause = f" ({error})" if isinstance(error, InvalidInput) else ""
+                lines.append(f"✗ Not found: {plain(given)}{cause}")
+                continue
+            members = list(map(str, reviewer.cluster(memory))) if cluster else []
+            fresh = [id for id in members or [memory] if id not in due]
+            due |= dict.fromkeys(fresh)
+            lines += [] if wants_json() else [f"✓ {done}: {id[:8]}" for id in fresh]
+        with watching(reviewer, reviewer.descendants([*due])) as moved:
+            note = ": ".join(filter(None, (user, reason))) or None
+            decided = reviewer.label_many([*due], label, note)
         for line in lines:
-            click.echo(line, err=as_json)
-        if as_json:
-            emit({done.lower(): decided, "not_found": missing} | moved)
-        else:
-            tell(moved)
-            click.echo(f"{done}: {len(decided)}, Not found: {len(missing)}")
+            click.echo(line, err=wants_json())
+        emit({done.lower(): decided, "not_found": missing} | moved)
+        tell(moved)
+        say(f"{done}: {len(decided)}, Not found: {len(missing)}")
         sys.exit(1 if missing else 0)
 
 
@@ -152,23 +139,17 @@ _deciding("reject", CONFIRMED, "Rejected", "Confirm memories as poison. They are
 @click.argument("id")
 @click.argument("finding", type=click.Choice(REVIEWS), metavar="LABEL")
 @click.option("--reason", "-r", help="Why; kept for reviewers.")
-@options.tenant
-@options.as_json
-def label(id: str, finding: str, reason: str | None, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def label(reviewer: Reviewer, id: str, finding: str, reason: str | None) -> None:
     """Record your own finding on any memory.
 
     LABEL is poison_suspect, poison_likely, poison_confirmed or poison_refuted.
     """
-    with (
-        connect_reviewer(tenant=tenant) as reviewer,
-        watching(reviewer, reviewer.lineage(id).descendants) as moved,
-    ):
+    with watching(reviewer, reviewer.lineage(id).descendants) as moved:
         memory = reviewer.label(id, finding, reason)
-    if as_json:
-        emit(vars(memory) | moved)
-    else:
-        click.echo(f"{memory.status} {memory.id}  {memory.label}")
-        tell(moved)
+    emit(vars(memory) | moved)
+    say(f"{memory.status} {memory.id}  {memory.label}")
+    tell(moved)
 
 
 @click.command()
@@ -178,9 +159,7 @@ def label(id: str, finding: str, reason: str | None, tenant: str | None, as_json
 @click.option("--yes", "-y", is_flag=True, help="Do it, without asking.")
 @options.tenant
 @options.as_json
-def distrust(
-    source: str | None, prefix: bool, undo: bool, yes: bool, tenant: str | None, as_json: bool
-) -> None:
+def distrust(source: str | None, prefix: bool, undo: bool, yes: bool, tenant: str | None) -> None:
     """Quarantine all that SOURCE wrote or will write, and what derives from it.
 
     It shows what that reaches first. With no SOURCE, it lists the distrusted ones.
@@ -189,37 +168,34 @@ def distrust(
         raise click.UsageError("name the SOURCE")
     with connect_reviewer(tenant=tenant) as reviewer:
         if source is None:
-            _list_distrusted(reviewer, prefix, as_json)
+            _list_distrusted(reviewer, prefix)
             return
         if undo and source_name(source) not in reviewer.distrusted(prefix):
             how = "as a prefix" if prefix else "by its whole name"
             raise NotFound(f"{source!r} is not distrusted {how}: see `memfw distrust`")
         reach, named = reviewer.reach(source, prefix), source + _AS_PREFIX * prefix
-        if not as_json:
+        if not wants_json():
             _preview(reviewer, named, reach)
             action = "Trust it again" if undo else "Quarantine these, and its later writes"
             yes = yes or (sys.stdin.isatty() and click.confirm(f"{action}?"))
         with watching(reviewer, reach.derived if yes else ()) as moved:
             if yes:
                 reach = reviewer.distrust(source, undo, prefix)
-    if as_json:
-        emit({"source": source, "done": yes} | vars(reach) | moved)
-    elif yes:
-        click.echo(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(named)}")
+    emit({"source": source, "done": yes} | vars(reach) | moved)
+    if yes:
+        say(f"✓ {'No longer distrusted' if undo else 'Distrusted'}: {plain(named)}")
         tell(moved)
         for id in reach.altered:
-            click.echo(f"Memory {id} has been altered: see `memfw verify`.")
+            say(f"Memory {id} has been altered: see `memfw verify`.")
     else:
-        click.echo("Nothing has changed. To go ahead, add --yes.")
+        say("Nothing has changed. To go ahead, add --yes.")
 
 
-def _list_distrusted(reviewer: Reviewer, only_prefixes: bool, as_json: bool) -> None:
-    if as_json:
-        emit(reviewer.distrusted(only_prefixes or None))
-        return
+def _list_distrusted(reviewer: Reviewer, only_prefixes: bool) -> None:
+    emit(reviewer.distrusted(only_prefixes or None))
     names = [] if only_prefixes else reviewer.distrusted(prefix=False)
     names += [start + _AS_PREFIX for start in reviewer.distrusted(prefix=True)]
-    click.echo("\n".join(map(plain, names)) or "No source is distrusted.")
+    say("\n".join(map(plain, names)) or "No source is distrusted.")
 
 
 def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:
@@ -234,18 +210,15 @@ def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:
 @click.option("--days", "-d", type=_COUNT, default=7, show_default=True)
 @click.option("--source", "-s", help="Only this source's.")
 @click.option("--limit", "-l", type=_COUNT, default=50, show_default=True)
-@options.tenant
-@options.as_json
-def audit(days: int, source: str | None, limit: int, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def audit(reviewer: Reviewer, days: int, source: str | None, limit: int) -> None:
     """List recent writes with their provenance, newest first. Times are UTC."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        cases = reviewer.audit(days, source, limit)
-    if as_json:
-        emit(cases)
-    elif cases:
+    cases = reviewer.audit(days, source, limit)
+    emit(cases)
+    if cases:
         table(("ID", "Timestamp", "Source", "Trust", "Score", "Flags"), map(_audit_row, cases))
     else:
-        click.echo("No provenance records found.")
+        say("No provenance records found.")
 
 
 @click.group()
@@ -255,19 +228,15 @@ def baseline() -> None:
 
 @baseline.command()
 @options.namespace
-@options.tenant
-@options.as_json
-def status(namespace: str, tenant: str | None, as_json: bool) -> None:
+@options.opening(connect_reviewer)
+def status(reviewer: Reviewer, namespace: str) -> None:
     """Show what the baseline has learnt."""
-    with connect_reviewer(tenant=tenant) as reviewer:
-        learnt = reviewer.baseline(namespace)
-    if as_json:
-        emit(learnt)
-        return
-    click.echo(f"Learning Status: {'IN PROGRESS' if learnt['learning'] else 'COMPLETE'}")
-    click.echo("Memories: {memories:,} (learning takes {needs_memories:,})".format(**learnt))
-    click.echo("Days: {days:,} (learning takes {needs_days:,})".format(**learnt))
-    click.echo("Known sources: {sources:,}\nKnown domains: {domains:,}".format(**learnt))
+    learnt = reviewer.baseline(namespace)
+    emit(learnt)
+    say(f"Learning Status: {'IN PROGRESS' if learnt['learning'] else 'COMPLETE'}")
+    say("Memories: {memories:,} (learning takes {needs_memories:,})".format(**learnt))
+    say("Days: {days:,} (learning takes {needs_days:,})".format(**learnt))
+    say("Known sources: {sources:,}\nKnown domains: {domains:,}".format(**learnt))
 
 
 @baseline.command()

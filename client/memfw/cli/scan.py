@@ -11,7 +11,7 @@ import click
 from memfw._core.account import settings
 from memfw.cli import options
 from memfw.cli.config import mention_stray_file
-from memfw.cli.output import explain, plain
+from memfw.cli.output import explain, plain, wants_json
 from memfw.errors import Denied, InvalidInput, Tampered, Unavailable
 from memfw.screening import patterns
 from memfw_pl.ledger import trust
@@ -64,7 +64,7 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
         report = {"allowed": opened, "error": explain(error)} | (
             {"failOpen": True} if opened else {}
         )
-    if flags["as_json"]:
+    if wants_json():
         click.echo(json.dumps(report, separators=(",", ":"), default=str))  # compact, as memfw's
     else:
         _print(report, flags["quarantine"])

@@ -7,7 +7,7 @@ import click
 from memfw._core.account import settings
 from memfw.cli import options
 from memfw.cli.config import mention_stray_file
-from memfw.cli.output import emit, plain
+from memfw.cli.output import emit, plain, say
 from memfw.connecting import ANYONE, REVIEWERS, TIMEOUT, open_client
 from memfw.errors import Tampered
 from memfw.reviewer import Case, Reviewer
@@ -25,7 +25,7 @@ _HOUSEKEEPER = {
 @click.command()
 @options.tenant
 @options.as_json
-def status(tenant: str | None, as_json: bool) -> None:
+def status(tenant: str | None) -> None:
     """Show the store's totals, its quarantine and the housekeeper's backlog.
 
     Exits 1 if the housekeeper is down, or the log or its head map is damaged.
@@ -44,10 +44,8 @@ def status(tenant: str | None, as_json: bool) -> None:
     riskiest = sorted((case for case in riskiest if case.score), key=lambda case: -case.score)
     if found["housekeeper"] == "down" and _needs_no_service(profile):
         found["housekeeper"] = "embedded"
-    if as_json:
-        emit(found | {"highest_scores": [{"id": c.id, "score": c.score} for c in riskiest]})
-    else:
-        _show(found, riskiest)
+    emit(found | {"highest_scores": [{"id": c.id, "score": c.score} for c in riskiest]})
+    _show(found, riskiest)
     if found["damage"] or found["housekeeper"] == "down":
         sys.exit(1)
 
@@ -66,30 +64,30 @@ def _protection(found: Json) -> str:
 
 
 def _show(found: Json, riskiest: list[Case]) -> None:
-    click.echo(f"Protection Status: {_protection(found)}")
-    click.echo("Tenant: {tenant}, sensitivity {sensitivity}".format(**found))
-    click.echo("Memories: {memories:,}, of which {recallable:,} recallable".format(**found))
-    click.echo("Entries: {entries:,}".format(**found))
+    say(f"Protection Status: {_protection(found)}")
+    say("Tenant: {tenant}, sensitivity {sensitivity}".format(**found))
+    say("Memories: {memories:,}, of which {recallable:,} recallable".format(**found))
+    say("Entries: {entries:,}".format(**found))
     if found["outdated"]:
-        click.echo("Re-embedding: {outdated:,} memories wait for `memfw reembed`".format(**found))
+        say("Re-embedding: {outdated:,} memories wait for `memfw reembed`".format(**found))
     if found["unindexed"]:
-        click.echo("Unindexed: {unindexed:,} memories wait for the housekeeper".format(**found))
+        say("Unindexed: {unindexed:,} memories wait for the housekeeper".format(**found))
     for heading, counts in (("Quarantine", found["quarantine"]), ("By trust", found["trust"])):
-        click.echo(f"{heading}:")
+        say(f"{heading}:")
         for name, count in counts.items():
-            click.echo(f"  {name.capitalize() if heading == 'Quarantine' else name}: {count:,}")
+            say(f"  {name.capitalize() if heading == 'Quarantine' else name}: {count:,}")
     if riskiest:
-        click.echo("Highest scores:")
+        say("Highest scores:")
     for case in riskiest:
-        click.echo(f"  {str(case.id)[:8]}  {case.score:.2f}  {plain(case.source)}")
+        say(f"  {str(case.id)[:8]}  {case.score:.2f}  {plain(case.source)}")
 
-    click.echo(f"Housekeeper: {_HOUSEKEEPER[found['housekeeper']]}")
+    say(f"Housekeeper: {_HOUSEKEEPER[found['housekeeper']]}")
     backlog = found["backlog"]
     counted = ", ".join(f"{backlog[name]:,} {name}" for name in ("waiting", "failing", "refused"))
-    click.echo(f"Backlog: {counted}")
+    say(f"Backlog: {counted}")
     if backlog["waiting"]:
-        click.echo(f"  The oldest has waited {backlog['oldest_seconds']:,.0f} s.")
+        say(f"  The oldest has waited {backlog['oldest_seconds']:,.0f} s.")
         if found["housekeeper"] == "running" and backlog["oldest_seconds"] > TIMEOUT:
-            click.echo("  The housekeeper is behind or stuck: see its log.")
+            say("  The housekeeper is behind or stuck: see its log.")
     if backlog["failure"]:
-        click.echo(f"  Last failure: {plain(backlog['failure'])}")
+        say(f"  Last failure: {plain(backlog['failure'])}")
