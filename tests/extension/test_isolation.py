@@ -1,6 +1,7 @@
 """What a login cannot do with any SQL. The sweeps read the catalog, so they cover new functions."""
 
 import json
+import re
 import uuid
 from contextlib import suppress
 
@@ -155,7 +156,8 @@ def check_ids_are_like_none(connection, own, ids):
         ]
         sweep(connection, own.name, memory)  # so that the log shows a backlog each time
         answers = sweep(connection, own.name, memory)
-        return {name: answers[name] for name in wanted}
+        # The queue's last column is how long a request has waited.
+        return {name: re.sub(r",\d+\.\d+\)", ")", answers[name]) for name in wanted}
 
     nothing = about(uuid.uuid4())
     for memory in ids.values():
@@ -214,7 +216,8 @@ def test_a_login_of_two_tenants_names_one_and_stays_in_it(tenant, other):
 
 
 def test_no_answer_or_score_depends_on_another_tenant(tenant, store, other):
-    memory = store.remember_many([{"text": "Sam drinks tea."}, {"text": "Sam met Sam."}])[0].id
+    store.remember_many([{"text": "Sam drinks tea."}, {"text": "Sam met Sam."}])
+    memory = store.remember("Sam cycles.", namespace="apart").id  # no recall adds to its exposure
     store.checkpoint()
     connections = [tenant.sql(principal) for principal in PRINCIPALS]
     add_login(other, connections[0], "app")
