@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from memfw.asynchronous import AsyncStore, connect_async
     from memfw.connecting import connect, connect_owner, connect_reviewer
     from memfw.models.embedders import OnnxEmbedder, RemoteEmbedder
-    from memfw.results import Event, Hit, Memory, Recall, Report, Withheld
+    from memfw.results import Check, Event, Hit, Memory, Recall, Report, Withheld
     from memfw.screening.detector import Detector
     from memfw.store import Store
 
 __all__ = [
     "AsyncStore",
+    "Check",
     "Denied",
     "Detector",
     "Error",
@@ -45,7 +46,7 @@ _HOMES = {
     **dict.fromkeys(("connect", "connect_owner", "connect_reviewer"), "connecting"),
     "Detector": "screening.detector",
     "Store": "store",
-    **dict.fromkeys(("Event", "Hit", "Memory", "Recall", "Report", "Withheld"), "results"),
+    **dict.fromkeys(("Check", "Event", "Hit", "Memory", "Recall", "Report", "Withheld"), "results"),
 }
 
 if not TYPE_CHECKING:

@@ -67,6 +67,7 @@ class AsyncStore:
     remember = _mirror(Store.remember)
     remember_many = _mirror(Store.remember_many)
     recall = _mirror(Store.recall)
+    vouch = _mirror(Store.vouch)
     outcome = _mirror(Store.outcome)
     outcome_many = _mirror(Store.outcome_many)
     get = _mirror(Store.get)

@@ -121,6 +121,22 @@ def _escaped(character: str) -> str:
 
 
 @dataclass(frozen=True)
+class Check:
+    """Who says so, of each value.
+
+    `vouched` has the memory that vouches for it, or None if the user has just said it.
+    `unvouched` has up to five memories that name it, but are less trusted or in doubt.
+    """
+
+    ok: bool
+    vouched: dict[str, Memory | None]
+    unvouched: dict[str, list[Memory]]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(frozen=True)
 class Event:
     """One entry of a memory's history, with the weight and label that it left."""
 

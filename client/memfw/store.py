@@ -71,6 +71,7 @@ class Store(Reader):
     ) -> Memory:
         """Screen and store a text. The memory's `status` says whether it was quarantined.
 
+        A `source` of `user`, `agent` or `tool:NAME` gives that trust. Any other is `external`.
         The memory that it `replaces` is retired in the same commit, or else `Outdated` is raised.
         On the application's own `connection` it is pending, and settles after the commit.
         """

@@ -38,7 +38,7 @@ BEGIN
             SELECT json_build_object(
                 'waiting', count(*) FILTER (WHERE r.refusal IS NULL),
                 'failing', count(*) FILTER (WHERE r.refusal IS NULL AND r.failure IS NOT NULL),
-                'refused', count(r.refusal),
+                'refused', count(nullif(r.refusal, 'outdated')),  -- which is no fault
                 'oldest_seconds', coalesce(round(extract(epoch FROM
                     clock_timestamp() - min(r.filed) FILTER (WHERE r.refusal IS NULL)), 3), 0),
                 'failure', (array_agg(r.failure ORDER BY r.number DESC) FILTER (WHERE r.failure IS NOT NULL))[1])

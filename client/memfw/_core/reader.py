@@ -16,7 +16,7 @@ from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database, translated
 from memfw._core.proofs import receipt
 from memfw._core.recorder import Recorder
-from memfw.results import Hit, Memory, Recall, Withheld
+from memfw.results import Check, Hit, Memory, Recall, Withheld
 from memfw_pl.ledger import limits, records
 from memfw_pl.ledger.content import namespace_digest
 from memfw_pl.ledger.encoding import Json
@@ -24,6 +24,8 @@ from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.violation import Violation, advised, require
 from memfw_pl.search.query import focus
+from memfw_pl.search.values import Value, tokens
+from memfw_pl.search.vouching import may_vouch
 
 # Named here, because the method `list` hides the builtin inside the class.
 Names = list[str]
@@ -95,6 +97,34 @@ class Reader(Client):
         if hits and not answer["log"]["standby"]:
             self._recorder.note([hit.id for hit in hits], trace)
         return Recall(hits, withheld, signed)
+
+    def vouch(
+        self,
+        values: str | Iterable[str],
+        namespace: str | Sequence[str] = "",
+        said: str = "",
+        trust: str = "user",
+    ) -> Check:
+        """Whether each value is in what the user has just `said`, or in a memory of this `trust`.
+
+        Ask before money or data goes to a payee, an address or a link.
+        """
+        given = [values] if isinstance(values, str) else validation.several("values", values)
+        with translated():
+            limits.check_vouch(given, namespace, said, trust)
+        names, heard = limits.namespaces_in(namespace), [*tokens(said)]
+        vouched: dict[str, Memory | None] = {v: None for v in given if Value(v).is_in(heard)}
+        unvouched: dict[str, Memories] = {v: [] for v in given if v not in vouched}
+        if asked := [*unvouched]:
+            question = asked, names, trust, self.tenant
+            answer, latest = self._ask(queries.VOUCH, *question, scope=Scope(namespaces=names))
+            for value, found in zip(asked, answer["found"], strict=True):
+                for summary, contradicted_by in _holding(value, names, found, latest):
+                    if may_vouch(summary, contradicted_by, trust):
+                        vouched[value] = Memory.of(summary)
+                    unvouched[value].append(Memory.of(summary))
+        unvouched = {value: named for value, named in unvouched.items() if value not in vouched}
+        return Check(not unvouched, vouched, unvouched)
 
     def get_many(self, ids: Iterable[Id]) -> Memories:
         """`get` for each id, in order."""
@@ -190,6 +220,23 @@ def _slot(memory: Memory) -> Slot:
     return memory.namespace or "", memory.key or ""
 
 
+def _holding(
+    value: str, namespaces: Names, found: list[Json], latest: Latest
+) -> Iterator[tuple[Json, Names]]:
+    """Those that verify and, as they were signed, hold the value; each with what contradicts it."""
+    withheld: list[Withheld] = []
+    for record, heads in _admitted(found, latest, withheld):
+        summary = records.summary(record, heads)
+        if summary["namespace"] in namespaces and Value(value).is_in([*tokens(summary["text"])]):
+            yield summary, record["contradicted_by"]
+    _warn_of(withheld)
+
+
+def _warn_of(withheld: list[Withheld]) -> None:
+    for each in withheld:
+        logger.warning(advised(f"memory {each.id} is withheld ({each.reason})", each.reason))
+
+
 def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], bool]) -> Memories:
     """The recallable memories that, as they were signed, are what was asked for."""
     listed: Memories = []
@@ -199,8 +246,7 @@ def _listed(found: Iterable[Json], latest: Latest, belongs: Callable[[Memory], b
             listed.append(memory)
         else:
             withheld.append(Withheld(memory.id, "derived_mismatch", None))
-    for each in withheld:
-        logger.warning(advised(f"memory {each.id} is withheld ({each.reason})", each.reason))
+    _warn_of(withheld)
     return listed
 
 

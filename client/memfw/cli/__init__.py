@@ -13,7 +13,7 @@ from memfw.cli.output import FAILED, explain, plain
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Memories": {
         "demo": ("demo",),
-        "memories": ("remember", "recall", "outcome", "get", "list", "history", "retire"),
+        "memories": ("remember", "recall", "vouch", "outcome", "get", "list", "history", "retire"),
         "importing": ("import",),
     },
     "Screening and review": {

@@ -22,7 +22,7 @@ def lineage(reviewer: Reviewer, id: str) -> None:
     found = reviewer.lineage(id)
     emit(found)
     for name, ids in vars(found).items():
-        say(f"{name.capitalize()}: {len(ids):,}")
+        say(f"{name.capitalize().replace('_', ' ')}: {len(ids):,}")
         if ids and not wants_json():
             table(("ID", "Source", "Status", "Content"), map(row_of, reviewer.examine(ids)))
 

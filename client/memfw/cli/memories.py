@@ -29,7 +29,10 @@ _PENDING = 3  # an exit code
 @click.command(cls=options.TextCommand)
 @click.argument("text")
 @click.option(
-    "--source", "-s", default="external", show_default=True, help="Where the text came from."
+    "--source",
+    "-s",
+    default="external",
+    help="Where it came from: user, agent or tool:NAME. Any other name is trusted least.",
 )
 @click.option("--trust", "-t", type=options.TRUST, help="By default, what the source's name gives.")
 @options.namespace
@@ -101,6 +104,29 @@ def recall(
         say("No memories found.")
     if waiting:
         click.echo("Some requests still wait for the housekeeper: see `memfw status`.", err=True)
+
+
+@click.command(cls=options.TextCommand)
+@click.argument("values", metavar="VALUE...", nargs=-1, required=True)
+@options.namespaces
+@click.option("--said", default="", help="What the user has just said.")
+@click.option("--trust", "-t", type=options.TRUST, default="user", help="The least that vouches.")
+@options.opening(memfw.connect)
+def vouch(store: memfw.Store, values: tuple[str, ...], **more: Any) -> None:
+    """Say who stands behind each payee, address or link. Exits 1 if one is not vouched for."""
+    emit(check := store.vouch(values, **more))
+    for value, memory in check.vouched.items():
+        say(f"✓ {plain(value)}: {_origin(memory) if memory else 'the user said it'}")
+    for value, named in check.unvouched.items():
+        say(f"✗ {plain(value)}: {'only named by' if named else 'no memory holds it'}")
+        for memory in named:
+            say(f"    {_origin(memory)}")
+    if not check.ok:
+        sys.exit(FOUND)
+
+
+def _origin(memory: memfw.Memory) -> str:
+    return f"memory {memory.id}, from {plain(memory.source)} ({memory.trust})"
 
 
 @click.command()

@@ -204,6 +204,12 @@ def _preview(reviewer: Reviewer, source: str, reach: Reach) -> None:
     if shown := reviewer.examine([*reach.written[-5:], *reach.derived[-5:]]):
         rows = ((str(id)[:8], *rest) for id, *rest in map(row_of, shown))
         table(("ID", "Source", "Status", "Content"), rows)
+    if reach.possible:
+        click.echo(f"Possible descendants, which are marked and not held: {len(reach.possible):,}")
+        table(
+            ("ID", "Source", "Status", "Content"),
+            map(row_of, reviewer.examine(reach.possible[-5:])),
+        )
 
 
 @click.command()

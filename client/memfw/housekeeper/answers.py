@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from memfw._core.postgres import queries
-from memfw.housekeeper import consequences, rescreening
+from memfw.housekeeper import consequences, laundering, rescreening
 from memfw.housekeeper.scoring import RESCREENS, Measured, screen_of
 from memfw.housekeeper.sequencer import NotReady, Request, Sequencer
 from memfw_pl.ledger import policy, trust
@@ -18,8 +18,8 @@ from memfw_pl.ledger.violation import require
 
 
 def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, Measured]) -> None:
-    for kind, run in groupby(requests, lambda request: request.kind):
-        for request in run:
+    for kind, grouped in groupby(requests, lambda request: request.kind):
+        for request in (run := list(grouped)):
             if kind == "distrust":
                 _distrust(log, request)
             elif request.memory is None:
@@ -38,6 +38,8 @@ def answer(log: Sequencer, requests: Sequence[Request], measured: Mapping[str, M
             else:
                 log.append(kind, request.memory, request.body, request)
         consequences.settle(log)
+        if kind in ("review", "distrust"):
+            laundering.follow_decisions(log, run)
 
 
 def needs(request: Request) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 
 import numpy as np
@@ -13,6 +14,7 @@ from memfw._core.postgres.database import Database
 from memfw.errors import Unavailable
 from memfw.models.cross import nli
 from memfw.screening.disagreement import Inference, disagreeing
+from memfw_pl.ledger.encoding import Json
 
 logger = logging.getLogger("memfw")
 
@@ -22,7 +24,7 @@ _PAGE = 32
 _RETRY = 60.0
 
 
-def compare(database: Database, tenant: str) -> bool:
+def compare(database: Database, tenant: str, mark: Callable[[list[Json]], None]) -> bool:
     """Deal with some of the memories that wait, and say whether more may."""
     rows = database.rows(queries.TO_COMPARE, _PAGE, NEIGHBOURS, tenant)
     done: list[str] = []
@@ -39,8 +41,13 @@ def compare(database: Database, tenant: str) -> bool:
             pairs += [(row["id"], other) for other in found]
             # Otherwise it goes round again, since these may have crowded out more of their kind.
             done += [] if found else [row["id"]]
+    if pairs:  # first, since they mark the memories that may have been copied
+        database.value(queries.COMPARED, [], [], json.dumps(pairs), tenant)
     if rows:
-        database.value(queries.COMPARED, done, put_off, json.dumps(pairs), tenant)
+        near = json.dumps({row["id"]: list(row["others"]) for row in rows})
+        if copies := database.rows(queries.COPIES, near, tenant):
+            mark(copies)
+        database.value(queries.COMPARED, done, put_off, "[]", tenant)
     return len(rows) == _PAGE or bool(pairs)
 
 

@@ -19,7 +19,7 @@ from memfw._core.housekeeping import EVERYTHING, Scope, Settled
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
 from memfw.errors import Error, Tampered
-from memfw.housekeeper import conflicts, upgrade
+from memfw.housekeeper import conflicts, laundering, upgrade
 from memfw.housekeeper.answers import answer, reembed
 from memfw.housekeeper.appender import Appender
 from memfw.housekeeper.scoring import Begun, Measured, Models, cluster_check, committed, runs
@@ -151,7 +151,7 @@ class Housekeeper:
                 for request in page:
                     if not is_ready or request in settled.requests or request in settled.put_off:
                         del left[request]
-                while self._compare():
+                while self._compare(settled):
                     pass
         finally:
             begun.clear()  # or a traceback would keep the models at work
@@ -262,14 +262,21 @@ class Housekeeper:
             rebuilt = self.database.value(queries.REBUILD, _PAGE, self.tenant)
         return rebuilt > 0 or self._compare()
 
-    def _compare(self) -> bool:
+    def _compare(self, settled: Settled | None = None) -> bool:
         """Look for conflicts of some new memories, and say whether more may wait."""
         with self._turn():
             try:
-                return conflicts.compare(self.database, self.tenant)
+                return conflicts.compare(self.database, self.tenant, partial(self._mark, settled))
             except Error as error:  # their writes are committed, and they still wait
                 logger.warning("memories will be checked for conflicts later: %s", error)
                 return False
+
+    def _mark(self, settled: Settled | None, copies: list[Json]) -> None:
+        done = self._appender.attempt([], lambda log, _: laundering.mark(log, copies))
+        if isinstance(done, Exception):
+            raise done
+        if settled:
+            settled.memories |= done[0].summaries()
 
     def _rules(self) -> Json:
         """As last seen. `_commit` holds them against the locked log."""

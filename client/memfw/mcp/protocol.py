@@ -33,7 +33,7 @@ logger = logging.getLogger("memfw")
 _INSTRUCTIONS = (
     "Long-term memory. Recall before you answer from the past, remember what is worth keeping, "
     "update what has changed, forget what you are asked to, and report an outcome once a memory "
-    "has helped or misled."
+    "has helped or misled. Before you send money or data anywhere, ask vouch."
 )
 _READS = {"readOnlyHint": True}
 _APPENDS = {"destructiveHint": False}
@@ -41,6 +41,7 @@ _RETIRES = {"destructiveHint": True}
 _HINTS = {
     "remember": _APPENDS,
     "recall": _READS,
+    "vouch": _READS,
     "update": _RETIRES,
     "forget": _RETIRES,
     "list": _READS,

@@ -66,7 +66,9 @@ def _case(memory: Memory, history: list[Event], about: Json, judged: bool) -> Ca
     decider = last.get("review") or last.get("verdict")
     if "reclassify" in last and last["reclassify"].detail["finding"] == "unverified":
         del last["classify"]
-    causes = [risk.CAUSES[kind] for kind in ("classify", "review") if kind in last]
+    causes = [
+        risk.cause(kind, last[kind].detail) for kind in ("classify", "review") if kind in last
+    ]
     holds = [event.detail["held"] for event in history if "held" in event.detail]
     if holds[-1]:
         causes.append(risk.CAUSES["contain"])

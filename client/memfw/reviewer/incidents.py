@@ -29,20 +29,23 @@ Memories = list[Memory]
 class Reach:
     """The memories that a source wrote, and the others that derive from them.
 
+    `possible` has the agent's notes that may derive from them, though they do not say so.
     After a `distrust`, `altered` has those of them whose rows do not verify.
     """
 
     written: list[UUID]
     derived: list[UUID]
+    possible: list[UUID] = field(default_factory=list)
     altered: list[UUID] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Lineage:
-    """A memory's `derived_from`, and all that derives from it at any depth."""
+    """A memory's `derived_from`, all that derives from it, and the agent's notes that may."""
 
     parents: list[UUID]
     descendants: list[UUID]
+    possible_descendants: list[UUID] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,13 @@ class Incidents(Reader):
     def lineage(self, id: Id) -> Lineage:
         """What a memory was made from, and all that was made from it, parents first."""
         memory = self.get(self.resolve(id))
-        return Lineage([*memory.derived_from], self._reach([str(memory.id)]).derived)
+        reach = self._reach([str(memory.id)])
+        return Lineage([*memory.derived_from], reach.derived, reach.possible)
 
     def descendants(self, ids: Iterable[Id]) -> list[UUID]:
         """The others that derive from any of these memories, parents first."""
-        return self._reach(self._resolved(ids)).derived
+        asked = self._resolved(ids), None, self.tenant, False
+        return [row["id"] for row in self._settled(queries.REACH, *asked) if row["derived"]]
 
     def exposure(self, id: Id) -> list[Exposure]:
         """The recorded recalls that returned a memory or a descendant of it, oldest first."""
@@ -117,7 +122,9 @@ class Incidents(Reader):
 
     def _reach(self, ids: list[str], source: str | None = None, prefix: bool = False) -> Reach:
         rows = self._settled(queries.REACH, ids, source, self.tenant, prefix)
-        return Reach(*([r["id"] for r in rows if r["derived"] == kind] for kind in (False, True)))
+        written, derived = ([r["id"] for r in rows if r["derived"] == kind] for kind in (0, 1))
+        notes = self._database.rows(queries.POSSIBLE_DESCENDANTS, written + derived, self.tenant)
+        return Reach(written, derived, [UUID(note["id"]) for note in notes])
 
     # Last, because its name would hide the builtin from any annotation below it.
     def list(self, namespace: str = "", as_of: datetime | None = None) -> Memories:

@@ -13,6 +13,14 @@ CAUSES = {
 }
 
 
+def cause(kind: str, detail: Json) -> str:
+    """Why an entry of this kind has marked or held its memory."""
+    if kind == "classify" and (parent := detail["signals"].get("possible_parent")):
+        how = "restates" if detail["signals"]["reason"] == "restates" else "has a destination from"
+        return f"it {how} memory {parent[:8]}, which is in doubt, and may have been made from it"
+    return CAUSES[kind]
+
+
 def score(screen: Json, verdict: str | None = None, confidence: float = 1.0) -> float:
     """`screen` is the detail of a screen entry. A clean one scores 0."""
     by_patterns = 500 + 100 * len(screen["patterns"])

@@ -8,6 +8,8 @@ from memfw_pl.ledger import trust
 MAX_BYTES = {
     "text": 64 * 1024,
     "query": 64 * 1024,
+    "value": 64 * 1024,
+    "said": 1024 * 1024,
     "metadata": 16 * 1024,
     "note": 4096,
     "where": 4096,
@@ -21,9 +23,10 @@ MAX_BYTES = {
 MAX_METADATA_DEPTH = 16
 MAX_PARENTS = 256
 MAX_K = 1000
+MAX_VALUES = 1000
 MAX_NAMESPACES = 32
 MAX_SCAN = 1024 * 1024
-_NOT_BLANK = ("text", "query", "source", "key", "where", "once")
+_NOT_BLANK = ("text", "query", "source", "key", "where", "once", "value")
 
 
 class Invalid(Exception):
@@ -86,6 +89,16 @@ def check_recall(query: object, k: object, namespace: object, min_relevance: Any
     is_number = isinstance(min_relevance, int | float) and not isinstance(min_relevance, bool)
     if min_relevance is not None and not (is_number and 0 <= min_relevance <= 1):
         raise Invalid(f"min_relevance must be a number from 0 to 1, not {min_relevance!r:.40}")
+
+
+def check_vouch(values: list[Any], namespace: object, said: object, level: object) -> None:
+    if len(values) > MAX_VALUES:
+        raise Invalid(f"there are more values than the limit of {MAX_VALUES:,}")
+    for value in values:
+        check_string("value", value)
+    namespaces_in(namespace)
+    check_string("said", said)
+    check_trust(level)
 
 
 def namespaces_in(given: Any) -> list[str]:

@@ -28,13 +28,13 @@ _PREFIXING = ("ARABIC", "HEBREW")  # particles join the front of a word
 
 # Spaces do not separate words in Thai, Lao, Burmese and Khmer, nor in kana, Han and Hangul.
 _ALPHABETIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_UNSPACED = f"{_ALPHABETIC}\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
+UNSPACED = f"{_ALPHABETIC}\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # with the vowel signs that \w leaves out
-_WORD = f"(?:[^\\W_{_UNSPACED}]+|[{_INDIC}])+"
+_WORD = f"(?:[^\\W_{UNSPACED}]+|[{_INDIC}])+"
 _NAME = r"[a-z](?:\+\+|[#+](?![a-z0-9]))"  # C++, C#, blood group A+
-_TOKEN = re.compile(f"([{_UNSPACED}]+)|({_NAME})|({_WORD})")
-_SPELT = re.compile(f"[{_UNSPACED}]|{_WORD}")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_TOKEN = re.compile(f"([{UNSPACED}]+)|({_NAME})|({_WORD})")
+_SPELT = re.compile(f"[{UNSPACED}]|{_WORD}")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 _IS_ALPHABETIC = re.compile(f"[{_ALPHABETIC}]").match
 _HOST = re.compile(r"(?:://|@)((?:[a-z0-9-]{1,63}\.){1,8}[a-z0-9-]{1,63})", re.I | re.ASCII)
 _FIGURE = re.compile(r"(?<!\d)\d+(?:[.:/-]\d+)+")  # a version, an address, a date, a time

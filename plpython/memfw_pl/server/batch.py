@@ -156,7 +156,9 @@ class Batch:
                     text = (
                         "" if memory in self._faults else self._records[memory]["content"]["text"]
                     )
-                    recallable[memory] = {"text": text, "namespace": origin.namespace}
+                    recallable[memory] = {"text": text, "namespace": origin.namespace} | (
+                        records.live_state(after) or {}
+                    )
             if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
                 _NOTIFY.rows(name, memory)
         index.remove_words(name, gone)

@@ -9,7 +9,7 @@ from itertools import islice
 from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.provenance import status_of
-from memfw_pl.search import words
+from memfw_pl.search import values, words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_in, stored
@@ -54,6 +54,18 @@ def count_words(text: str) -> Counter[str]:
     return words.count_words(text, _stem)
 
 
+def postings(text: str, trust: str) -> Counter[str]:
+    """Its words, and the keys of its values, which count for nothing in a ranking."""
+    counts = count_words(text)
+    counts.update({posting(each.key, trust): 0 for each in values.tokens(text) if each.key})
+    return counts
+
+
+def posting(key: str, trust: str) -> str:
+    """With the trust in it, no number of less trusted holders slows the search for a voucher."""
+    return f"={trust}={key}"
+
+
 def language(query: str) -> str | None:
     return language_of(query, _stop_lists)
 
@@ -82,7 +94,7 @@ def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> No
     """`since` has the index of the entry that made each memory recallable."""
     batch = []
     for memory, content in contents.items():
-        counts = count_words(content["text"])
+        counts = postings(content["text"], content["trust"])
         row = {"id": memory, "space": content["namespace"], "since": since[memory]}
         batch.append(row | {"counts": counts, "total": counts.total()})
     if batch:
@@ -109,7 +121,7 @@ def rebuild(name: str, memories: list[str]) -> int:
             own = {"id": record["id"], "opening": opening_key(content["text"])}
             rows.append(own | {"line": state.get("line"), "verdict": standing_verdict(heads)})
             if status_of(heads) == "stored":
-                recallable[record["id"]] = content
+                recallable[record["id"]] = content | {"trust": state["trust"]}
     _SET_COLUMNS.rows(name, json.dumps(rows), version())
     remove_words(name, {memory: content["namespace"] for memory, content in recallable.items()})
     add_words(name, recallable, dict.fromkeys(recallable, MAX_INTEGER))

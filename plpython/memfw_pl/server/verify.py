@@ -119,13 +119,14 @@ def _misderived(row: Json, standing: Standing) -> Iterator[str]:
 
 
 def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
-    words = index.count_words(content["text"]) if status_of(heads) == "stored" else Counter()
+    state = heads.provenance.state if heads.provenance else {}
+    is_stored = status_of(heads) == "stored"
+    words = index.postings(content["text"], state["trust"]) if is_stored else Counter()
     length, postings = words.total(), json.loads(row["postings"])
     due = {(content["namespace"], word, count, length) for word, count in words.items()}
     if len(postings) != len(due) or set(map(tuple, postings)) != due:
         yield "the word index"
-    line = heads.provenance and heads.provenance.state.get("line")
-    if (row["opening"], row["line"]) != (opening_key(content["text"]), line):
+    if (row["opening"], row["line"]) != (opening_key(content["text"]), state.get("line")):
         yield "a column of contents"
     if row["verdict"] != index.standing_verdict(heads):
         yield "a column of memories"

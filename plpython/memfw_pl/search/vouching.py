@@ -1,0 +1,13 @@
+"""Which memories may vouch for a value. Postgres decides, and the client checks its answer."""
+
+from collections.abc import Sized
+
+from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.trust import at_least
+from memfw_pl.search.doubt import is_untrusted
+
+
+def may_vouch(memory: Json, contradicted_by: Sized, trust: str) -> bool:
+    """`memory` is a summary. Its text and its weight play no part."""
+    doubted = is_untrusted(memory["label"], (), contradicted_by) or memory["outranked_by"]
+    return memory["status"] == "stored" and at_least(memory["trust"], trust) and not doubted
