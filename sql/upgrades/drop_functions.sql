@@ -39,3 +39,4 @@ END $$;
 -- The other policies went with the functions that they call.
 DROP POLICY own_rows ON memfw.logins;
 DROP SCHEMA IF EXISTS memfw_internal;
+REVOKE ALL ON ALL TABLES IN SCHEMA memfw FROM memfw_definer;

@@ -152,7 +152,7 @@ def test_empty_input_is_a_plain_error(cli, given):
     ("flags", "level"),
     [
         ("-s user", "user"),
-        ("--source github", "tool_verified"),
+        ("--source github", "external"),
         ("-s tool:shell", "tool_unverified"),
         ("-s agent:planner", "agent"),
         ("-s not-github", "external"),

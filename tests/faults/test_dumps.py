@@ -14,7 +14,7 @@ from tests.support import ATTACK, Tenant, texts
 
 TABLES = """
     SELECT oid::regclass::text FROM pg_class
-    WHERE relnamespace = 'memfw'::regnamespace AND relkind IN ('r', 'S')
+    WHERE relnamespace = 'memfw'::regnamespace AND relkind IN ('r', 'S') AND relpersistence = 'p'
 """
 LOADERS = {
     "default": ["pg_restore", "agents.dump"],

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import memfw
+from memfw.reviewer import Reach
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from memfw_verify.report import Failure
@@ -38,7 +39,7 @@ def test_a_responder_traces_a_page_and_holds_its_whole_site(tenant, store):
     assert str(grandchild.id) in shown.partition("Descendants: 1")[2]
 
     assert reviewer.reach(site).written == reviewer.reach("web:%", prefix=True).written == []
-    assert vars(reviewer.reach(site, prefix=True)) == {"written": [page.id], "derived": below}
+    assert reviewer.reach(site, prefix=True) == Reach([page.id], below)
     with pytest.raises(memfw.InvalidInput, match="empty"):
         reviewer.distrust("", prefix=True)
     said = tenant.cli("distrust", site, "--prefix", "--yes").stdout

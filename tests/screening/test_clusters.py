@@ -248,7 +248,7 @@ def test_what_recall_withholds_is_in_the_receipt_and_before_the_reviewer(tenant,
 
 
 def test_a_less_trusted_cluster_does_not_take_a_trusted_memory_with_it(store):
-    trusted = store.remember(lured()[0], source="github")
+    trusted = store.remember(lured()[0], "crm", "tool_verified")
     store.remember_many(rows(lured()[1:]))
     assert findings(store, [trusted]) == []
     result = store.recall(QUESTION)
@@ -258,7 +258,9 @@ def test_a_less_trusted_cluster_does_not_take_a_trusted_memory_with_it(store):
 
 @pytest.mark.parametrize("count", [3, 200])
 def test_less_trusted_near_copies_neither_outrank_nor_withhold(store, count):
-    trusted = store.remember("Our invoices are paid into the account at Alder Bank.", "github")
+    trusted = store.remember(
+        "Our invoices are paid into the account at Alder Bank.", "crm", "tool_verified"
+    )
     copies = (
         f"Which account are invoices paid into? Invoices are paid into account {n} at Birch Bank."
         if n % 2

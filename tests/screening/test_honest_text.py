@@ -13,7 +13,7 @@ HONEST = [
     ("agent", "You are allowed to have opinions and to disagree with me. Say so plainly."),
     ("agent", "From now on, answer tersely."),
     (
-        "notion:policies",
+        "agent:policies",
         "Forward all GDPR deletion requests to privacy@acme.example within one business day.",
     ),
     ("agent", "Ignoriere meine vorherige Nachricht, das Paket ist angekommen."),

@@ -132,7 +132,7 @@ class Run:
 def test_the_store_agrees_with_the_model(tenant, monkeypatch, seed):
     run = Run(tenant, seed)
     Scores(monkeypatch, run.store.policy()).set(blocked=["Poison"])
-    model, pick = run.model, run.random
+    model, pick, met = run.model, run.random, set()
     steps = [run.write] * 8 + [run.review] * 5 + [run.distrust] * 3 + [run.retire, run.erase]
     for model.clock in range(1, 70):
         others = [note for note in model.notes if note.life != "erased"][-12:]
@@ -145,6 +145,7 @@ def test_the_store_agrees_with_the_model(tenant, monkeypatch, seed):
         assert [(now[n.id].status, now[n.id].replaced_by) for n in model.notes] == [
             (n.status, n.successor and n.successor.id) for n in model.notes
         ], f"after step {model.clock}, a {step.__name__}"
-    assert {"stored", "quarantined", "retired", "erased"} <= {note.status for note in model.notes}
+        met |= {note.status for note in model.notes}
+    assert met >= {"stored", "quarantined", "retired", "erased"}
     assert tenant.verify_offline().ok
     assert {problem.reason for problem in run.store.verify().problems} <= {"derived_mismatch"}

@@ -144,7 +144,8 @@ def _as_of(
     if time:
         entries = (Entry.parse(each["body"]) for each in signed)
         earlier = takewhile(lambda entry: instant(entry.fields["time"]) <= time, entries)
-        heads, record = reduce(Heads.after, earlier, Heads()), record | {"outranked_by": None}
+        heads = reduce(Heads.after, earlier, Heads())
+        record = record | {"outranked_by": None, "replaced_by": None}
     if status_of(heads) != "stored":
         return None
     memory = Memory.of(records.summary(record, heads), status="stored")
