@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from memfw.errors import Denied, Error, InvalidInput, NotFound, Outdated, Tampered, Unavailable
 
 if TYPE_CHECKING:
+    from memfw._core.destinations import destinations
     from memfw.asynchronous import AsyncStore, connect_async
     from memfw.connecting import connect, connect_owner, connect_reviewer
     from memfw.models.embedders import OnnxEmbedder, RemoteEmbedder
@@ -37,6 +38,7 @@ __all__ = [
     "connect_async",
     "connect_owner",
     "connect_reviewer",
+    "destinations",
 ]
 
 # Imported on first use, so that a command that needs no database starts quickly.
@@ -44,6 +46,7 @@ _HOMES = {
     **dict.fromkeys(("AsyncStore", "connect_async"), "asynchronous"),
     **dict.fromkeys(("OnnxEmbedder", "RemoteEmbedder"), "models.embedders"),
     **dict.fromkeys(("connect", "connect_owner", "connect_reviewer"), "connecting"),
+    "destinations": "_core.destinations",
     "Detector": "screening.detector",
     "Store": "store",
     **dict.fromkeys(("Check", "Event", "Hit", "Memory", "Recall", "Report", "Withheld"), "results"),
