@@ -32,7 +32,7 @@ _PIECE = re.compile(
         (?: [^\s/?\#]{{0,256}}@ )?                         # anything can stand before the host
         (?: (?! [])][,;.]?[(\[] ) [^{_STOPS}] | {_WIDE_DOT} )++ )
     | (?P<label> -{{0,2}}[A-Za-z]{{2,20}}+[:=] (?![:=]|[0-9a-f]*:) )
-    | (?P<bare> (?: "[^"\n]{{0,64}}"(?=@) )?
+    | (?P<bare> (?![.!?'‘’*…]) (?: "[^"\n]{{0,64}}"(?=@) )?
         (?: (?<=@)\[[\w:.]{{1,60}}\] | {_WIDE_DOT} | [^{_STOPS},;(){{}}\[\]|{UNSPACED}]
           | (?<=[.@/])[{UNSPACED}]++ | [{UNSPACED}]++(?=[.@]\w) )++ )
     | [{UNSPACED}]++
@@ -56,7 +56,7 @@ def find(text: str, role: Role) -> tuple[list[tuple[int, int]], str]:
     for piece in _PIECE.finditer(text):
         if piece.lastgroup not in ("link", "bare"):
             continue
-        start, end = _without_punctuation(text, *piece.span())
+        start, end = piece.start(), piece.start() + len(_without_punctuation(piece[0]))
         plain = _plain(text[start:end])
         alone = end - start == len(text) and role is not Role.KEY
         if piece["link"] or _leads_somewhere(plain, role, alone):
@@ -80,18 +80,16 @@ def nested(link: str) -> Iterator[tuple[Role, str]]:
         yield (Role.QUANTITY if role is Role.ANY else role), unquote(value)
 
 
-def _without_punctuation(text: str, start: int, end: int) -> tuple[int, int]:
-    piece = text[start:end]
+def _without_punctuation(piece: str) -> str:
+    end = len(piece)
     unopened = {last: piece.count(last) - piece.count(first) for last, first in _OPENERS.items()}
-    while start < end and text[start] in _EDGE.replace(":", ""):
-        start += 1
-    while start < end and not text.endswith("/..", start, end):
-        if unopened.get(last := text[end - 1], 0) > 0:
+    while end and not piece.endswith("/..", 0, end):
+        if unopened.get(last := piece[end - 1], 0) > 0:
             unopened[last] -= 1
         elif last not in _EDGE:
             break
         end -= 1
-    return start, end
+    return piece[:end]
 
 
 def _plain(written: str) -> str:
