@@ -38,6 +38,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.crosslingual
 	$(BIN)/python -m bench.poison --sealed
 	$(BIN)/python -m bench.conflicts
+	$(BIN)/python -m bench.actions --sealed
 	$(BIN)/python -m bench.floor
 
 bench-speed: .venv/bench-ready
@@ -49,6 +50,7 @@ bench-speed: .venv/bench-ready
 	$(BIN)/python -m bench.verifier
 	$(BIN)/python -m bench.ingest
 	$(BIN)/python -m bench.scale
+	$(BIN)/python -m bench.actions --memories 100000
 	$(BIN)/python -m bench.namespaces
 
 bench-soak: .venv/bench-ready

@@ -15,7 +15,7 @@ import memfw
 from bench import filled, report, stores
 from bench.scale import sentences
 from memfw.embedded.home import Home
-from memfw.tenancy.provisioning import create_tenant
+from memfw.tenancy.discovery import create_tenant
 
 RUNS, SEALED = "agent_runs.jsonl", "slack"
 

@@ -82,6 +82,10 @@ class Reader:
     def console(self, code):
         self.sh("\n".join(re.findall(r"^\$ (.+)", code, re.MULTILINE)))
 
+    def plpgsql(self, code):
+        with psycopg.connect(Home().admin_dsn()) as owner:
+            owner.execute(code)
+
     def sql(self, code):
         role = "reviewer" if "quarantine" in code else "app"
         dsn = command("db", "dsn", "--role", role).stdout.strip()

@@ -72,5 +72,6 @@ def test_the_demo_tells_the_story_and_leaves_nothing(home):
     assert result.returncode == 0, result.stderr
     for step in ("stored", "quarantined", "receipt", "1.0 -> 1.165", "content_mismatch", "FAILED"):
         assert step in result.stdout
+    assert "ask first: only email:acme gave 55779911" in result.stdout
     assert len(result.stdout.splitlines()) <= 24
     assert not home.exists()
