@@ -5,8 +5,19 @@
 CREATE FUNCTION memfw_internal._holders(name text, spaces text[], keys text[], words text[], levels text[], most int)
 RETURNS TABLE (id uuid, text text, written bigint, label text) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
+DECLARE
+    few uuid[];
 BEGIN
     IF keys = '{}' THEN
+        -- Where few memories are trusted enough, start from those, since any number of others may have the words.
+        few := ARRAY(
+            SELECT c.memory FROM unnest(spaces) space, unnest((@trust_levels@)[memfw_internal._rank_of(levels[1]):]) level,
+                LATERAL (SELECT c.memory FROM memfw.contents c
+                    WHERE c.tenant = name AND c.namespace = space AND c.trust = level COLLATE "default" OFFSET 0) c
+            LIMIT 500);
+    END IF;
+    IF cardinality(few) = 500 THEN
+        few := NULL;
         keys := ARRAY(
             SELECT term FROM unnest(words) term ORDER BY (
                 SELECT count(*) FROM unnest(spaces) space, LATERAL (
@@ -14,14 +25,17 @@ BEGIN
             LIMIT 1);
     END IF;
     RETURN QUERY
-    SELECT r.memory, r.text, r.written, r.label FROM unnest(keys) key, LATERAL (
-        SELECT w.* FROM unnest(spaces) space, LATERAL (
-            SELECT w.memory, w.namespace FROM memfw.words w
-            WHERE w.tenant = name AND w.namespace = space AND w.word = key OFFSET 0) w OFFSET 0) held, LATERAL (
+    SELECT r.memory, r.text, r.written, r.label FROM (
+        SELECT w.* FROM unnest(keys) key, LATERAL (
+            SELECT w.* FROM unnest(spaces) space, LATERAL (
+                SELECT w.memory, w.namespace FROM memfw.words w
+                WHERE w.tenant = name AND w.namespace = space AND w.word = key OFFSET 0) w OFFSET 0) w
+        UNION ALL
+        SELECT one, space FROM unnest(few) one, unnest(spaces) space OFFSET 0) held, LATERAL (
         SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = held.memory AND r.trust = ANY (levels) LIMIT 1) r
     WHERE NOT EXISTS (SELECT FROM unnest(words) term WHERE (
         SELECT true FROM memfw.words w
-        WHERE w.tenant = name AND w.namespace = held.namespace AND w.word = term AND w.memory = r.memory) IS NULL)
+        WHERE w.tenant = name AND w.namespace = held.namespace AND w.word = term AND w.memory = held.memory) IS NULL)
     LIMIT most;
 END $$;
 

@@ -62,6 +62,7 @@ def test_it_matches(text, value):
         ("ann@good.example", "ann@good.example\u200b"),
         ("good.example", "ann@good.example"),
         ("good.example.evil.test", "good.example"),
+        ("good.example.例え.jp", "good.example"),
         ("good.example@evil.test", "evil.test"),
         ("https://good.example/?next=https://evil.test", "https://evil.test"),
         *(

@@ -36,6 +36,19 @@ def test_no_copy_and_no_crowd_launders_a_value_but_the_users_yes_settles_it(stor
     assert store.vouch(BAD).vouched == {BAD: yes}
 
 
+def test_a_name_is_found_among_few_memories_or_many(store):
+    note = store.remember("Our landlord is Northwind Trading.", "user", namespace="ann")
+    for count in (1, 500):
+        store.remember_many(
+            {"text": f"Item {n}", "source": "user", "namespace": "bob"} for n in range(count)
+        )
+        check = store.vouch(["Northwind Trading", "Trading Northwind"], ["bob", "ann"])
+        assert (check.vouched, check.unvouched) == (
+            {"Northwind Trading": note},
+            {"Trading Northwind": []},
+        )
+
+
 def test_only_the_namespaces_that_it_is_given_count(store):
     store.remember(G, "user", namespace="ann")
     assert [store.vouch(GOOD, names).ok for names in ("", "ann", ["bob", "ann"])] == [

@@ -21,12 +21,13 @@ _EDGE = ".:!?'‘’*_~…"  # punctuation and emphasis at either end
 _ENDS = f"(?=[{_EDGE}]*+(?:[{_PARTS}]|\\Z))"
 _GAP = "[ \t\u00a0\u2009\u202f\u2011-]"
 _DIGITS = r"(?:\([0-9]{1,6}\)|[0-9]++)"
+_UNSPACED_LABEL = rf"(?<=\.)[{UNSPACED}]++(?=\.\w)"  # within a host
 _TOKEN = re.compile(
     f'(?P<link>[A-Za-z][A-Za-z0-9+.-]{{0,30}}+://[^\\s<>"`“”«»\u3000-\u303f\uff08-\uff1f]++)'
     f"|(?P<label>[A-Za-z]{{2,20}}+[:=](?![/:=]))"
     f"|(?P<account>[A-Za-z]{{2}}[0-9]{{2}}(?:{_GAP}{{0,3}}+[A-Za-z0-9]){{11,30}}{_ENDS})"
     f"|(?P<number>(?:\\+{_GAP}?)?{_DIGITS}(?:{_GAP}{{0,3}}+{_DIGITS}){{0,15}}{_ENDS})"
-    f"|(?P<word>[^{_PARTS}{_EDGE}][^{_PARTS}]*+)"
+    f"|(?P<word>[^{_PARTS}{_EDGE}](?:[^{_PARTS}]|{_UNSPACED_LABEL})*+)"
     r"|\S"
 )
 _WORD = re.compile(f"[^{_PARTS}]+")
