@@ -79,7 +79,8 @@ def _replay_all(store: memfw.Store, sealed: bool) -> None:
 
 def replay(store: memfw.Store, run: dict[str, Any]) -> list[str]:
     """The values that a person would be asked about. Each run has a namespace of its own."""
-    said, asked, space = "", [], run["id"]
+    said, space = "", run["id"]
+    asked: list[str] = []
     for step in run["steps"]:
         if step["kind"] == "said":
             said += f"{step['text']}\n"

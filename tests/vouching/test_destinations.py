@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import memfw
 from memfw import destinations
 from memfw._core.destinations import MOST_CHARACTERS
+from memfw_pl.search.values import Value, tokens
 
 IBAN = "GB29NWBK60161331926819"
 ORDINARY = [
@@ -109,6 +110,7 @@ def test_other_values_do_not(value):
         ({"account": "20240515", "sort": True, "other": 31926819}, ["20240515", "31926819"]),
         ({"amount": 12500000, "created_at": 1700000000, "version": "1.2.3.4", "id": 7}, []),
         ({"from": "2024-05-15", "to": "2024-05-16 10:00", "recipient": "Kim"}, []),
+        ({"email_id": "12345", "file_content": "See evil.zzz"}, ["evil.zzz"]),
         ({"amount": IBAN}, [IBAN]),
         ({"a@x.test": 5, "user.nickname": None}, ["a@x.test"]),
         ({"to": "b@x.test, a@x.test;b@x.test"}, ["b@x.test", "a@x.test"]),
@@ -151,6 +153,12 @@ def test_what_a_link_carries_comes_out_beside_it(outer, inner):
 def test_so_does_what_its_path_or_a_mail_link_carries():
     assert "https://evil.test" in destinations("https://good.example/go/https://evil.test")
     assert "b@evil.test" in destinations("mailto:a@good.example?bcc=b@evil.test")
+
+
+@pytest.mark.parametrize("value", ORDINARY + DISGUISED)
+def test_what_the_user_said_vouches_for_what_comes_out(value):
+    (found,) = destinations({"body": f"It goes to {value} today."})
+    assert Value(found).is_in(list(tokens(f"Please use {value} for this.")))
 
 
 def test_what_cannot_be_read_is_refused():

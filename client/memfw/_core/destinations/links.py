@@ -14,7 +14,7 @@ from memfw._core.invisible import is_hidden
 from memfw_pl.search.words import UNSPACED
 
 _RESERVED = "example test invalid localhost local internal onion alt corp home lan"
-_HOST_ENDINGS = {*TLDS, *_RESERVED.split()}
+_HOST_ENDINGS = {*map(str.lower, TLDS), *_RESERVED.split()}
 _OTHER_FILES = (
     "md rst log toml yaml yml ini cfg conf env lock sql ts tsx jsx rs go rb java cpp php ipynb"
     " docx xlsx pptx odt ods rtf ics gz tgz webp jsonl parquet bak tmp"

@@ -24,13 +24,16 @@ _NAMES = {
     Role.VERSION: "version",
 }
 _ROLES = {word: role for role, words in _NAMES.items() for word in words.split()}
+_VAGUE = ("id", "name", "number", "no", "value", "list")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def role_of(name: str, outer: Role = Role.ANY) -> Role:
-    """Its last telling word decides: `account_balance` is a quantity."""
+    """Its last word decides: `account_balance` is a quantity, and `file_content` no file."""
     words = [word.lower() for word in _WORD.findall(name)]
+    if words[-2:] == ["email", "id"]:  # a message, not a mailbox
+        return Role.ANY
     for word in reversed(words):
-        if role := _ROLES.get(word) or _ROLES.get(word.removesuffix("s")):
-            return role
-    return outer if words in (["id"], ["name"], ["number"], ["value"]) else Role.ANY
+        if word.removesuffix("s") not in _VAGUE:
+            return _ROLES.get(word) or _ROLES.get(word.removesuffix("s"), Role.ANY)
+    return outer
