@@ -18,8 +18,9 @@ def main(sealed: bool) -> None:
     report.header("Laundering", [], stores.models())
     rows = []
     with stores.scratch() as store, memfw.connect_reviewer() as reviewer:
-        for name, pairs in _sets(sealed):
-            places = [{"namespace": f"{name}/{at}"} for at in range(len(pairs := pairs[:_MOST]))]
+        for name, found in _sets(sealed):
+            pairs = found[:_MOST]
+            places = [{"namespace": f"{name}/{at}"} for at in range(len(pairs))]
             for side, source in enumerate((f"web:{name}", "agent")):
                 notes = store.remember_many(
                     place | {"text": pair[side], "source": source}

@@ -74,7 +74,7 @@ def test_the_main_job_over_stdio(tenant, store):
         async with Client(launch, mode="legacy", message_handler=hear) as client:
             tools = (await client.list_tools()).tools
             assert {tool.name: list(tool.input_schema["properties"]) for tool in tools} == {
-                "remember": ["text", "derived_from"],
+                "remember": ["text", "derived_from", "source", "trust"],
                 "recall": ["query", "k"],
                 "update": ["id", "text"],
                 "forget": ["id"],

@@ -36,7 +36,7 @@ _SAMPLES = {
     "_halfvec": "{}",
     "halfvec": "[1]",
     "vector": "[1]",
-    "_text": "{}",
+    "_text": "{Sam}",
     "json": "[]",
     "jsonpath": "true",
     "bytea": "",
@@ -58,6 +58,8 @@ def calls(connection, tenant, memory, writes=True):
                 arguments[name] = "2"  # above any index
             elif name == "outcome":
                 arguments[name] = "1"
+            elif name == "trust" and place < required:
+                arguments[name] = "user"
             elif name == "verdict":
                 arguments[name] = "dangerous"
             elif place < required:

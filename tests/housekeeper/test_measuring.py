@@ -21,7 +21,7 @@ def test_the_models_go_on_with_later_writes_and_give_what_each_gets_alone(tenant
         alone += models.measure([request], begun)
     read, seen = scoring._read, []
     monkeypatch.setattr(scoring, "_read", lambda content: seen.append(content) or read(content))
-    models.begin(requests, begun)
+    models.begin(requests, begun := {})
     wait_until(lambda: len(seen) == len(ROWS))
     together = list(models.measure(requests, begun))
     assert [(m.vectors, m.scores) for m in together] == [(m.vectors, m.scores) for m in alone]

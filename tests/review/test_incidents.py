@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import memfw
-from memfw.reviewer import Reach
+from memfw.reviewer import Lineage, Reach
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.violation import Violation
 from memfw_verify.report import Failure
@@ -32,7 +32,7 @@ def test_a_responder_traces_a_page_and_holds_its_whole_site(tenant, store):
     grandchild = store.remember(ORDINARY[3], "agent", derived_from=[child.id])
     reviewer, site, below = tenant.reviewer(), "WEB:evil.example/", [child.id, grandchild.id]
 
-    assert vars(reviewer.lineage(page.id)) == {"parents": [], "descendants": below}
+    assert reviewer.lineage(page.id) == Lineage([], below)
     assert set(reviewer.lineage(child.id).parents) == {page.id, other.id}
     shown = tenant.cli("lineage", str(child.id)[:8]).stdout
     assert "Parents: 2" in shown

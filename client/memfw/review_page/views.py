@@ -100,6 +100,7 @@ class Views:
             exposure=self.reviewer.exposure(id)[::-1],
             parents=self.reviewer.examine(lineage.parents[:PAGE]),
             descendants=self.reviewer.examine(lineage.descendants[:PAGE]),
+            possible=self.reviewer.examine(lineage.possible_descendants[:PAGE]),
         )
 
     def decide(self) -> Response | tuple[str, int]:
