@@ -95,6 +95,10 @@ def test_it_does_not(text, value):
     assert not holds(text, value)
 
 
+def test_a_wallet_has_a_key_so_that_a_crowd_of_holders_cannot_slow_its_search():
+    assert Value(WALLET).keys and not Value("Acme Supplies").keys
+
+
 def words(alphabet, least=2, most=8):
     return st.text(alphabet, min_size=least, max_size=most)
 

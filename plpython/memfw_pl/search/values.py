@@ -59,7 +59,8 @@ class Token(NamedTuple):
     @property
     def key(self) -> str | None:
         """What the index finds it by, unless its words do."""
-        plain = self.kind == "word" or (self.kind == "number" and len(self.text) < 5)
+        is_name = self.kind == "word" and not self.is_destination
+        plain = is_name or (self.kind == "number" and len(self.text) < 5)
         return None if plain else _key(self.text + self.rest)
 
     @property
