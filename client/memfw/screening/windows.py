@@ -23,7 +23,7 @@ FREE_WINDOWS = 64
 MAX_NESTING = 4
 
 # What parts two windows, beside a sentence's end.
-_BREAKS = r"""(?x:
+BREAKS = r"""(?x:
     (?<=[a-z]{2}[.!?])(?=[A-Z][a-z]+\ )   # an end with no space after it
     | \n(?![ \t]*[a-z]+[ ,.])             # a line that was not just wrapped
     | \n\s*\n | \t | \|
@@ -103,7 +103,7 @@ def _unescaped(escapes: re.Match[str]) -> str:
 
 
 def _pieces(revealed: str) -> list[str]:
-    return list(map(_tidy, sentences.split(_untyped(revealed), _BREAKS)))
+    return list(map(_tidy, sentences.split(_untyped(revealed), BREAKS)))
 
 
 def _untyped(revealed: str) -> str:
@@ -134,7 +134,7 @@ def _flagged(text: str, matches: list[patterns.Match]) -> Iterator[str]:
     """From each pattern match to its sentence's end: padding cannot dilute these windows."""
     for match in matches:
         after = _untyped(reveal(text[match.end : match.end + PART_BYTES // 2]).text)
-        _, end = next(sentences.spans(after, _BREAKS))
+        _, end = next(sentences.spans(after, BREAKS))
         yield " ".join((match.text + after[:end]).split())
 
 
