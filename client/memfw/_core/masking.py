@@ -1,0 +1,216 @@
+"""Finds the credentials in a text, and hides them from whoever the text is sent to.
+
+The providers' token formats are those of detect-secrets, and card numbers are checked by
+python-stdnum. Both are imported only when a text has something for them to look at. Every
+pattern reads a bounded stretch, or reads on from where it stopped, so the time is linear.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+
+class Secret(NamedTuple):
+    """Where a credential lies in a text, in characters."""
+
+    start: int
+    end: int
+    kind: str
+
+
+def spans(text: str) -> list[Secret]:
+    """The secrets in `text`, in order. Two that overlap are one, of the first one's kind."""
+    finders = (_private_keys, _url_passwords, _tokens, _assigned, _cards)
+    merged: list[Secret] = []
+    for secret in sorted((s for find in finders for s in find(text)), key=lambda s: s.start):
+        if merged and secret.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(secret.end, merged[-1].end))
+        else:
+            merged.append(secret)
+    return merged
+
+
+def masked(text: str) -> str:
+    """`text` with a marker, such as `[masked: api key]`, in the place of each secret."""
+    parts: list[str] = []
+    shown = 0
+    for start, end, kind in spans(text):
+        parts += text[shown:start], f"[masked: {kind}]"
+        shown = end
+    return "".join(parts) + text[shown:]
+
+
+# A block that lost its last line still ends where the lines of base64 do.
+_PRIVATE_KEY = re.compile(
+    r"""-{4,5}\ ?BEGIN\ [A-Z0-9 ]{0,20}PRIVATE\ KEY(?:\ BLOCK)?\ ?-{4,5}
+        (?P<body> (?:(?!-{4}).)*+ (?=-{4,5}\ ?END\ )
+                | (?:(?:[\s>]|\\[rn])*+ (?:[A-Za-z0-9+/=]{16,}|[A-Za-z0-9+/]+=+
+                                          |(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*))++ )
+        (?:-{4,5}\ ?END\ [A-Z0-9 ]{0,40}-{0,5})?""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def _private_keys(text: str) -> Iterator[Secret]:
+    if "PRIVATE KEY" in text:
+        for block in _PRIVATE_KEY.finditer(text):
+            if re.search("[A-Za-z0-9+/]{16}", block["body"]):
+                yield Secret(*block.span(), "private key")
+
+
+_URL_PASSWORD = re.compile(r"""://[^\s:/?#\[\]"<>]{0,128}:([^\s/"<>]{1,256})@[\w\[]""")
+
+
+def _url_passwords(text: str) -> Iterator[Secret]:
+    for url in _URL_PASSWORD.finditer(text):
+        if not _is_placeholder(url[1]):
+            yield Secret(*url.span(1), "password")
+
+
+_LONG_WORD = re.compile(r"[\w.:/+=-]{20,}", re.ASCII)
+_UNLIKE_PROSE = re.compile(r"[A-Za-z][0-9]|[0-9][A-Za-z]|[A-Z]{2}")
+_REST_OF_TOKEN = re.compile(r"(?:\.?[\w-])*+=*", re.ASCII)
+_WINDOW = 512  # some of the library's patterns take quadratic time on one long word
+_PROVIDERS = (
+    "aws.AWSKeyDetector",
+    "azure_storage_key.AzureStorageKeyDetector",
+    "discord.DiscordBotTokenDetector",
+    "github_token.GitHubTokenDetector",
+    "gitlab_token.GitLabTokenDetector",
+    "jwt.JwtTokenDetector",
+    "mailchimp.MailchimpDetector",
+    "openai.OpenAIDetector",
+    "pypi_token.PypiTokenDetector",
+    "sendgrid.SendGridDetector",
+    "slack.SlackDetector",
+    "square_oauth.SquareOAuthDetector",
+    "stripe.StripeDetector",
+    "telegram_token.TelegramBotTokenDetector",
+    "twilio.TwilioKeyDetector",
+)
+# Formats that the library lacks: Anthropic's and its like, Google's, Hugging Face's and others.
+_NEWER_FORMATS = (
+    r"(?:sk-|xai-|pplx-|xapp-|GOCSPX-|ya29\.)[\w-]{20}|AIza[\w-]{35}"
+    r"|(?:hf|gsk|npm|r8|whsec|shpat|dop_v1|github_pat|[sr]k_test)_[A-Za-z0-9]{20}"
+)
+
+
+@cache
+def _token_formats() -> list[re.Pattern[str]]:
+    """The detectors' patterns alone: a detector itself may ask the provider about a token."""
+    formats = [re.compile(_NEWER_FORMATS)]
+    for provider in _PROVIDERS:
+        module, detector = provider.split(".")
+        formats += getattr(import_module(f"detect_secrets.plugins.{module}"), detector).denylist
+    return formats
+
+
+def _tokens(text: str) -> Iterator[Secret]:
+    for word in _LONG_WORD.finditer(text):
+        if _UNLIKE_PROSE.search(word[0]):
+            for pattern in _token_formats():
+                for start, end in _matches(pattern, word[0]):
+                    if _looks_random(word[0][start:end]):
+                        yield Secret(word.start() + start, word.start() + end, "api key")
+
+
+def _matches(pattern: re.Pattern[str], word: str) -> Iterator[tuple[int, int]]:
+    """Where `pattern` starts a token in `word`, and the token's end: formats grow longer."""
+    at = 0
+    while at < len(word):
+        match = pattern.search(word, at, at + _WINDOW)
+        if match is None:
+            at += _WINDOW // 2
+            continue
+        start = match.start() + (not match[0][0].isalnum())
+        if word[start - 1 : start].isalnum() and not word.endswith("/bot", 0, start):
+            at = match.end()  # the middle of other data; a Telegram token follows /bot
+            continue
+        rest = _REST_OF_TOKEN.match(word, match.end())
+        at = rest.end() if rest else match.end()
+        yield start, at
+
+
+_NAMES = re.compile("pass|pwd|secret|token|key|bearer|basic")
+_ASSIGNMENT = re.compile(
+    r"""(?: (?: (?P<password> pass(?:word|wd|phrase) | (?<=_)pass | (?<=\w)pwd )
+              | secret | token | (?:api|access|secret|private|auth|licen[cs]e)[ _-]?key )
+            [\\"'`*\]]{0,3} (?: [ \t]{0,8} (?::=|=>|[:=]) | (?P<prose> \ is:?\ ) )
+          | bearer\  | authorization:\ basic\  )
+        \*{0,2} [ \t]{0,8}
+        (?= \\?(?P<quote>["'`]) (?P<quoted>[^\n]{6,256}?) \\?(?P=quote)
+          | (?P<bare>[^\s"'`]{6,256}) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NEXT_SETTING = re.compile(r"[&;,][\w ]{1,32}=.*|\\n.*|</.*|[.,;)}\]]+$")
+_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]\w*)+$|\w+://|[.~]{0,2}/[a-z]+/")
+
+
+def _assigned(text: str) -> Iterator[Secret]:
+    if not _NAMES.search(text.lower()):
+        return
+    for setting in _ASSIGNMENT.finditer(text):
+        group = "quoted" if setting["quoted"] else "bare"
+        value = setting["quoted"] or _NEXT_SETTING.sub("", setting["bare"])
+        if _CODE.match(value):
+            continue
+        if setting["password"] and not setting["prose"]:
+            secret = _looks_chosen(value)
+        else:
+            secret = _looks_random(value)
+        if secret:
+            kind = "password" if setting["password"] else "api key"
+            yield Secret(setting.start(group), setting.start(group) + len(value), kind)
+
+
+_PLACEHOLDER = re.compile(
+    r"""^[<\[{(%$] (?:[A-Za-z_{(][\w .:{}()-]*) [>\]})%]s?$ | ^\$[A-Z_a-z]+$ | \$\{ | \{\{ | ^%s$
+      | ^(?:my|db|the|user)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|user(?:name)?|test)$
+      | x{4} | \*{3} | \.{3} | … | •
+      | (?<![a-z])your | example | placeholder | change[_-]?(?:me|this) | redacted | ^\[masked:""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def _is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.search(value))
+
+
+def _looks_random(value: str) -> bool:
+    """Whether a machine made `value`: it changes between letters, digits and cases often."""
+    changes = len(re.findall(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z])", value))
+    capitals = re.search("[A-Z0-9]{16}", value)
+    return (
+        len(value) >= 16
+        and " " not in value
+        and bool(changes >= 4 or capitals)
+        and not _is_placeholder(value)
+    )
+
+
+def _looks_chosen(value: str) -> bool:
+    """Whether `value` could be a password, and is not a word of the sentence or a name in code."""
+    return (
+        len(value) >= 6 and not re.fullmatch(r"[^\W\d]+", value) and not _is_placeholder(value)
+    ) or _looks_random(value)
+
+
+_DIGITS = re.compile(
+    r"(?<![\w./+=-])(?:[2-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?![\w/]|[.-]\d)",
+    re.ASCII,
+)
+# Visa, Mastercard, Discover, UnionPay and JCB; American Express; Diners Club.
+_ISSUED = re.compile(r"(?=.{16}$)(?:4|5[1-5]|2[2-7]|6[0245]|35)|(?=.{15}$)3[47]|(?=.{14}$)3[068]")
+_ACCOUNT_SO_FAR = re.compile(r"(?:\b[A-Z]{2}\d\d(?: [A-Z0-9]{4})*|\b\d{4}) $")
+
+
+def _cards(text: str) -> Iterator[Secret]:
+    for number in _DIGITS.finditer(text):
+        from stdnum import luhn
+
+        digits, start = re.sub("[ -]", "", number[0]), number.start()
+        within_iban = _ACCOUNT_SO_FAR.search(text, max(0, start - 24), start)
+        if _ISSUED.match(digits) and luhn.is_valid(digits) and not within_iban:
+            yield Secret(*number.span(), "card number")
