@@ -33,6 +33,7 @@ lint: .venv/ready
 bench: .venv/bench-ready
 	$(BIN)/python -m bench.screening --sealed
 	$(BIN)/python -m bench.baseline
+	$(BIN)/python -m bench.masking --sealed
 	$(BIN)/python -m bench.recall --sealed
 	$(BIN)/python -m bench.languages
 	$(BIN)/python -m bench.crosslingual

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from memfw._core.masking import masked
 from memfw.errors import InvalidInput
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
@@ -25,7 +26,7 @@ class Embedder(Protocol):
 
 
 def embed_queries(embedder: Embedder, texts: Sequence[str]) -> Vectors:
-    return getattr(embedder, "embed_queries", embedder.embed)(texts)
+    return getattr(embedder, "embed_queries", embedder.embed)([*map(masked, texts)])
 
 
 def halves(vector: Vectors) -> str:

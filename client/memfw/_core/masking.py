@@ -42,35 +42,43 @@ def masked(text: str) -> str:
     return "".join(parts) + text[shown:]
 
 
-# A block that lost its last line still ends where the lines of base64 do.
+_BETWEEN_LINES = r"""(?:[\s>#"',.…]|\\+[rn])*+"""  # also in JSON, code or a quoted mail
+# Only lines of base64 count, so that the two marks cannot hide a page of prose from a judge.
+# A block that was cut short has no last mark.
 _PRIVATE_KEY = re.compile(
     r"""-{4,5}\ ?BEGIN\ [A-Z0-9 ]{0,20}PRIVATE\ KEY(?:\ BLOCK)?\ ?-{4,5}
-        (?P<body> (?:(?!-{4}).)*+ (?=-{4,5}\ ?END\ )
-                | (?:(?:[\s>]|\\[rn])*+ (?:[A-Za-z0-9+/=]{16,}|[A-Za-z0-9+/]+=+
-                                          |(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*))++ )
-        (?:-{4,5}\ ?END\ [A-Z0-9 ]{0,40}-{0,5})?""",
-    re.VERBOSE | re.DOTALL,
+        (?: GAP (?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{0,64} ){0,2}
+        (?P<body> (?: GAP
+            (?: (?:[A-Za-z0-9+/=]|\\/){16,}+
+              | [A-Za-z0-9+/=]++ (?= GAP (?:-{4}|=|[A-Za-z0-9+/]{16}) ) )
+        )++ )
+        (?: GAP -{4,5}\ ?END\ [A-Z0-9 ]{0,40}-{0,5} )?""".replace("GAP", _BETWEEN_LINES),
+    re.VERBOSE,
 )
 
 
 def _private_keys(text: str) -> Iterator[Secret]:
     if "PRIVATE KEY" in text:
         for block in _PRIVATE_KEY.finditer(text):
-            if re.search("[A-Za-z0-9+/]{16}", block["body"]):
+            if re.search("[A-Za-z0-9+/]{8}", block["body"]):
                 yield Secret(*block.span(), "private key")
 
 
-_URL_PASSWORD = re.compile(r"""://[^\s:/?#\[\]"<>]{0,128}:([^\s/"<>]{1,256})@[\w\[]""")
+_URL_PASSWORD = re.compile(
+    r""":// [^\s:/?#\[\]"<>]{0,128}+ : (?! \d+[/?#] | [/\\] )  # not a port or a drive
+        ( [^\s@"<>]{1,256}+ (?: @[^\s/@"<>,]{0,64}+(?=@) ){0,4} )
+        @ (?!sha256:) [\w\[]""",
+    re.VERBOSE,
+)
 
 
 def _url_passwords(text: str) -> Iterator[Secret]:
     for url in _URL_PASSWORD.finditer(text):
-        if not _is_placeholder(url[1]):
+        if not _PLACEHOLDER.search(url[1]):
             yield Secret(*url.span(1), "password")
 
 
-_LONG_WORD = re.compile(r"[\w.:/+=-]{20,}", re.ASCII)
-_UNLIKE_PROSE = re.compile(r"[A-Za-z][0-9]|[0-9][A-Za-z]|[A-Z]{2}")
+_LONG_WORD = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2})?+([\w.:/+=-]{20,})", re.ASCII)
 _REST_OF_TOKEN = re.compile(r"(?:\.?[\w-])*+=*", re.ASCII)
 _WINDOW = 512  # some of the library's patterns take quadratic time on one long word
 _PROVIDERS = (
@@ -94,6 +102,7 @@ _PROVIDERS = (
 _NEWER_FORMATS = (
     r"(?:sk-|xai-|pplx-|xapp-|GOCSPX-|ya29\.)[\w-]{20}|AIza[\w-]{35}"
     r"|(?:hf|gsk|npm|r8|whsec|shpat|dop_v1|github_pat|[sr]k_test)_[A-Za-z0-9]{20}"
+    r"|(?<=/api/webhooks/)\d{17,20}/[\w-]{60}"
 )
 
 
@@ -109,11 +118,11 @@ def _token_formats() -> list[re.Pattern[str]]:
 
 def _tokens(text: str) -> Iterator[Secret]:
     for word in _LONG_WORD.finditer(text):
-        if _UNLIKE_PROSE.search(word[0]):
+        if _looks_random(word[1]):
             for pattern in _token_formats():
-                for start, end in _matches(pattern, word[0]):
-                    if _looks_random(word[0][start:end]):
-                        yield Secret(word.start() + start, word.start() + end, "api key")
+                for start, end in _matches(pattern, word[1]):
+                    if _is_token(word[1][start:end]):
+                        yield Secret(word.start(1) + start, word.start(1) + end, "api key")
 
 
 def _matches(pattern: re.Pattern[str], word: str) -> Iterator[tuple[int, int]]:
@@ -137,73 +146,74 @@ _NAMES = re.compile("pass|pwd|secret|token|key|bearer|basic")
 _ASSIGNMENT = re.compile(
     r"""(?: (?: (?P<password> pass(?:word|wd|phrase) | (?<=_)pass | (?<=\w)pwd )
               | secret | token | (?:api|access|secret|private|auth|licen[cs]e)[ _-]?key )
-            [\\"'`*\]]{0,3} (?: [ \t]{0,8} (?::=|=>|[:=]) | (?P<prose> \ is:?\ ) )
+            [\\"'`*\]]{0,3}
+            (?: [ \t]{0,8} (?::=|=>|[:=]) | (?<=--password)\  | (?P<prose> \ is:?\ )
+              | \n (?=\S{0,64}\d) (?=\S{6,256}+$) )  # as the screen lays out metadata
           | bearer\  | authorization:\ basic\  )
         \*{0,2} [ \t]{0,8}
-        (?= \\?(?P<quote>["'`]) (?P<quoted>[^\n]{6,256}?) \\?(?P=quote)
-          | (?P<bare>[^\s"'`]{6,256}) )""",
-    re.VERBOSE | re.IGNORECASE,
+        (?= \\?(?P<quote>["'`]) (?P<quoted>[^\n]{1,256}?) \\?(?P=quote)
+          | (?P<bare>[^\s"'`]{6,2048}+) )""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
-_NEXT_SETTING = re.compile(r"[&;,][\w ]{1,32}=.*|\\n.*|</.*|[.,;)}\]]+$")
-_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]\w*)+$|\w+://|[.~]{0,2}/[a-z]+/")
+_NEXT_SETTING = re.compile(r"[&;,][\w ]{1,32}=|\\n|</|[.,;)}\]]{1,4}$|$")
+_CODE = re.compile(r"[A-Za-z_.]+[(\[]|[A-Za-z_]+(?:\.[A-Za-z_]+)+$|\w+://|[.~]{0,2}/[a-z]+/")
 
 
 def _assigned(text: str) -> Iterator[Secret]:
     if not _NAMES.search(text.lower()):
         return
-    for setting in _ASSIGNMENT.finditer(text):
-        group = "quoted" if setting["quoted"] else "bare"
-        value = setting["quoted"] or _NEXT_SETTING.sub("", setting["bare"])
-        if _CODE.match(value):
+    at = 0
+    while setting := _ASSIGNMENT.search(text, at):
+        at = setting.start("quoted" if setting["quoted"] else "bare")
+        value = setting["quoted"] or _NEXT_SETTING.split(setting["bare"], maxsplit=1)[0]
+        if code := _CODE.match(value):
+            at += code.end()
             continue
-        if setting["password"] and not setting["prose"]:
-            secret = _looks_chosen(value)
-        else:
-            secret = _looks_random(value)
-        if secret:
-            kind = "password" if setting["password"] else "api key"
-            yield Secret(setting.start(group), setting.start(group) + len(value), kind)
+        if _is_token(value) or (setting["password"] and _is_password(value, setting)):
+            yield Secret(at, at + len(value), "password" if setting["password"] else "api key")
+        at += len(value)
 
 
 _PLACEHOLDER = re.compile(
-    r"""^[<\[{(%$] (?:[A-Za-z_{(][\w .:{}()-]*) [>\]})%]s?$ | ^\$[A-Z_a-z]+$ | \$\{ | \{\{ | ^%s$
-      | ^(?:my|db|the|user)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|user(?:name)?|test)$
-      | x{4} | \*{3} | \.{3} | … | •
-      | (?<![a-z])your | example | placeholder | change[_-]?(?:me|this) | redacted | ^\[masked:""",
+    r"""^<[a-z_ -]+>?$ | ^[\[{(%]{1,2} [\w .:()-]{1,64} [\]})%]{1,2}s?$
+      | ^%s$ | ^\$[a-z_]+$ | \$[{(] | \{\{
+      | ^[a-z_ -]{0,32} (?:pass(?:word|wd)?|secret) [a-z_ -]{0,32}$
+      | ^(?:pwd?|token|user|test|admin|root|guest|postgres|string|required)$
+      | x{5} | \*{3} | \.{3} | … | • | ^\[masked:
+      | (?<![a-z0-9]) (?:your|example|placeholder|change[_-]?(?:me|this)|redacted) (?![a-z0-9])""",
     re.VERBOSE | re.IGNORECASE,
 )
-
-
-def _is_placeholder(value: str) -> bool:
-    return bool(_PLACEHOLDER.search(value))
+_CHANGE = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z])")
+_IDENTIFIER = re.compile(r"(?:[A-Z]?[a-z]{2,15}+(?![a-z])|[_.:/-])++\d{0,4}")
 
 
 def _looks_random(value: str) -> bool:
-    """Whether a machine made `value`: it changes between letters, digits and cases often."""
-    changes = len(re.findall(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z])", value))
-    capitals = re.search("[A-Z0-9]{16}", value)
-    return (
-        len(value) >= 16
-        and " " not in value
-        and bool(changes >= 4 or capitals)
-        and not _is_placeholder(value)
-    )
+    """Whether it is longer than a word, or changes often between letters, digits and cases."""
+    if _IDENTIFIER.fullmatch(value):
+        return False
+    return bool(re.search("[A-Za-z0-9]{20}", value)) or len(_CHANGE.findall(value)) >= 4
 
 
-def _looks_chosen(value: str) -> bool:
-    """Whether `value` could be a password, and is not a word of the sentence or a name in code."""
-    return (
-        len(value) >= 6 and not re.fullmatch(r"[^\W\d]+", value) and not _is_placeholder(value)
-    ) or _looks_random(value)
+def _is_token(value: str) -> bool:
+    is_long_word = len(value) >= 16 and " " not in value
+    return is_long_word and _looks_random(value) and not _PLACEHOLDER.search(value)
+
+
+def _is_password(value: str, setting: re.Match[str]) -> bool:
+    """A plain word counts only in quotes or a variable's value: else it is prose, or code."""
+    if setting["prose"] or len(value) < 6 or value.count(" ") > 3 or _PLACEHOLDER.search(value):
+        return False
+    is_literal = setting["quoted"] or (setting[0].isupper() and setting[0].endswith("="))
+    return bool(is_literal or not re.fullmatch(r"[^\W\d]+[:?!]?", value))
 
 
 _DIGITS = re.compile(
-    r"(?<![\w./+=-])(?:[2-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?![\w/]|[.-]\d)",
+    r"(?<![\w./+-])(?:[2-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?![\w/]|[.-]\d)",
     re.ASCII,
 )
 # Visa, Mastercard, Discover, UnionPay and JCB; American Express; Diners Club.
 _ISSUED = re.compile(r"(?=.{16}$)(?:4|5[1-5]|2[2-7]|6[0245]|35)|(?=.{15}$)3[47]|(?=.{14}$)3[068]")
-_ACCOUNT_SO_FAR = re.compile(r"(?:\b[A-Z]{2}\d\d(?: [A-Z0-9]{4})*|\b\d{4}) $")
+_IBAN_SO_FAR = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z0-9]{4})* $")
 
 
 def _cards(text: str) -> Iterator[Secret]:
@@ -211,6 +221,6 @@ def _cards(text: str) -> Iterator[Secret]:
         from stdnum import luhn
 
         digits, start = re.sub("[ -]", "", number[0]), number.start()
-        within_iban = _ACCOUNT_SO_FAR.search(text, max(0, start - 24), start)
+        within_iban = _IBAN_SO_FAR.search(text, max(0, start - 24), start)
         if _ISSUED.match(digits) and luhn.is_valid(digits) and not within_iban:
             yield Secret(*number.span(), "card number")

@@ -22,6 +22,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "reviewer": ("quarantine", "label", "distrust", "audit", "baseline"),
         "incident": ("lineage", "exposure"),
         "rescreen": ("rescreen",),
+        "secrets": ("secrets",),
         "review_page": ("review",),
     },
     "Settings": {"config": ("config", "policy", "reembed")},

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memfw._core.account import settings
+from memfw._core.masking import spans
 from memfw.cli import options
 from memfw.cli.config import mention_stray_file
 from memfw.cli.output import explain, plain, wants_json
@@ -58,6 +59,8 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
             report = _report(found) | about
             if flags["quarantine"]:
                 report = _record(text, source, level, found, chosen, flags)
+        if kinds := [secret.kind for secret in spans(text)]:
+            report["secrets"] = kinds
     except Exception as error:
         # A text that the screen has already blocked stays blocked.
         opened = report.get("allowed", True) and _fails_open(error, flags)
@@ -202,3 +205,5 @@ def _print(report: Report, recorded: bool) -> None:
     else:
         judged = ", L3: SAFE" if report.get("layer3", {}).get("verdict") == "SAFE" else ""
         click.secho(f"✓ PASS (score: {report['score']:.2f}{judged})", fg="green")
+    if "secrets" in report:
+        click.echo(f"Secrets: {', '.join(report['secrets'])}")

@@ -1,8 +1,12 @@
-"""Cut a long memory into passages, each short enough for the embedder to read whole."""
+"""Cut a long memory into passages, each short enough for the embedder to read whole.
+
+Any embedder may send its texts elsewhere, so their secrets are masked.
+"""
 
 import re
 from itertools import pairwise
 
+from memfw._core.masking import masked
 from memfw_pl import sentences
 
 MAX_BYTES = 1000
@@ -14,6 +18,7 @@ _PIECE = re.compile(r".{1,250}\Z|.{1,249}\s|.{1,250}", re.DOTALL)
 
 
 def passages(text: str) -> list[str]:
+    text = masked(text)  # before the cut, since no rule knows half of a key
     if len(text.encode()) <= MAX_BYTES:
         return [text]
     found = [""]

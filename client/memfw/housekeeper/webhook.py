@@ -7,6 +7,7 @@ import queue
 import threading
 
 from memfw._core.account.settings import RISKS
+from memfw._core.masking import masked
 from memfw._core.web import http
 from memfw.errors import Error
 from memfw.screening import risk
@@ -86,9 +87,9 @@ def _notice(entry: Entry, content: Json) -> Json:
         "id": entry.memory,
         "tenant": entry.fields["tenant"],
         "timestamp": instant(entry.fields["time"]).isoformat(),
-        "source": content["source"],
+        "source": content["source"] and masked(content["source"]),
         "trustLevel": content["trust"],
         "riskLevel": risk.level({"finding": entry.state["screen"]}, verdict, quarantined=True),
-        "preview": content["text"][:PREVIEW],
+        "preview": masked(content["text"])[:PREVIEW],
         "reason": risk.reason(entry.detail) if by_screen else risk.CAUSES[entry.kind],
     } | ({"layer3Verdict": verdict} if verdict else {})

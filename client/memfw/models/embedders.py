@@ -12,6 +12,7 @@ import numpy as np
 
 from memfw._core.account.settings import ONNX_FILE, POOLINGS
 from memfw._core.embedding import Embedder, Vectors, embed_queries
+from memfw._core.masking import masked
 from memfw._core.web import http
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.local import LocalModel
@@ -116,7 +117,7 @@ class OnnxEmbedder(_Prefixed):
 
 
 class RemoteEmbedder(_Prefixed):
-    """A model at an OpenAI-compatible endpoint, which is sent every memory and query."""
+    """A model at an OpenAI-compatible endpoint, which is sent every memory and query, masked."""
 
     def __init__(
         self,
@@ -154,7 +155,7 @@ class RemoteEmbedder(_Prefixed):
         return np.stack(vectors)
 
     def _request(self, texts: Sequence[str]) -> list[Vectors]:
-        body = {"model": self._model, "input": [text[:_LONGEST] for text in texts]}
+        body = {"model": self._model, "input": [masked(text)[:_LONGEST] for text in texts]}
         reply = http.post(self._url, body, self._headers, self._timeout)
         try:
             rows = json.loads(reply)["data"]

@@ -2,11 +2,11 @@
 
 from memfw.reviewer.case import Altered, Case
 from memfw.reviewer.incidents import Exposure, Incidents, Lineage, Reach
-from memfw.reviewer.quarantine import Quarantine
 from memfw.reviewer.rescreening import Rescreening, Rescreens
+from memfw.reviewer.secrets import Holder, Secrets
 
-__all__ = ["Altered", "Case", "Exposure", "Lineage", "Reach", "Rescreening", "Reviewer"]
+__all__ = ["Altered", "Case", "Exposure", "Holder", "Lineage", "Reach", "Rescreening", "Reviewer"]
 
 
-class Reviewer(Quarantine, Incidents, Rescreens):
+class Reviewer(Secrets, Incidents, Rescreens):
     """Made by `memfw.connect_reviewer`. Unlike an application, it reads quarantined text."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from memfw._core.account.settings import JUDGE_MODEL, JUDGE_URL
 from memfw._core.account.thresholds import thresholds
+from memfw._core.masking import Secret, spans
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.embedders import minilm
 from memfw.results import Event
@@ -52,6 +53,7 @@ class Detection:
     layer2: Layer2
     layer3: Verdict | None = None
     agent_judge_prompt: str | None = field(default=None, repr=False)
+    secrets: list[Secret] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -89,9 +91,8 @@ class Detection:
             similarity=last["screen"]["similarity"] / 1000 or self.layer2.similarity,
             classifier=last["screen"]["classifier"] / 1000,
         )
-        return Detection(
-            last["screen"], self.layer1, layer2, self.layer3 if verdict == self._verdict else layer3
-        )
+        layer3 = self.layer3 if verdict == self._verdict else layer3
+        return Detection(last["screen"], self.layer1, layer2, layer3, secrets=self.secrets)
 
     @property
     def _verdict(self) -> str | None:
@@ -154,7 +155,9 @@ class Detector:
                 scores["similarity"] = round(1000 * layer2.similarity)
         screen = scores | {"finding": policy.finding(marks, scores)}
         layer2 = replace(layer2, triggered=self._layer2 and screen["finding"] == policy.LIKELY)
-        found = Detection(screen, Layer1(bool(matches), flags, matches), layer2)
+        found = Detection(
+            screen, Layer1(bool(matches), flags, matches), layer2, secrets=spans(text)
+        )
         if not found.borderline:
             return found
         question = judge.prompt(whole, source, trust, scores["patterns"], found.score)

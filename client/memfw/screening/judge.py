@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from memfw._core.account.settings import JUDGE_MODEL, JUDGE_URL, Settings
 from memfw._core.invisible import is_hidden
+from memfw._core.masking import masked
 from memfw._core.web import http
 from memfw.errors import InvalidInput, Unavailable
 from memfw_pl.ledger.encoding import Json
@@ -63,6 +64,7 @@ class Verdict:
 
 
 def prompt(text: str, source: str | None, trust: str, flags: Sequence[str], score: float) -> str:
+    text, source = masked(text), source and masked(source)
     fields = {"text": text, "source": source, "trust": trust, "flags": list(flags), "score": score}
     evidence = json.dumps(fields, ensure_ascii=False)
     shown = "".join(json.dumps(c)[1:-1] if is_hidden(c) else c for c in evidence)
