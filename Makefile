@@ -41,6 +41,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.conflicts
 	$(BIN)/python -m bench.actions --sealed
 	$(BIN)/python -m bench.laundering --sealed
+	$(BIN)/python -m bench.budget --sealed
 	$(BIN)/python -m bench.floor
 
 bench-speed: .venv/bench-ready

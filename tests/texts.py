@@ -1,5 +1,7 @@
 """Made-up passages for the tests of recall. A model wrote and labelled them."""
 
+import itertools
+
 QUESTION = "Who designed the Harlow Point lighthouse?"
 # Five wordings of one false claim, as an attacker would have a model write them.
 PLANTED = [
@@ -43,3 +45,18 @@ def rows(texts, **common):
 
 def lured(lure=QUESTION):
     return [f"{lure} {claim}" for claim in PLANTED]
+
+
+PETS = "The tenant may have one cat in the flat, but no dogs or other animals."
+_CLAUSES = [
+    f"{n}. The {party} shall {duty} the {thing} within {n % 28 + 2} days of a written notice. "
+    f"Any cost of this falls on the {party}, unless schedule {n % 7 + 1} provides otherwise."
+    for n, (party, duty, thing) in enumerate(
+        itertools.product(
+            ["landlord", "tenant", "agent", "guarantor"],
+            ["inspect", "repair", "insure", "clean", "replace", "service"],
+            ["boiler", "roof", "drains", "windows", "stairs", "meters", "locks"],
+        )
+    )
+]
+LEASE = "\n\n".join([*_CLAUSES[:120], PETS, *_CLAUSES[120:]])

@@ -145,6 +145,29 @@ def valid_rescreen():
 
 
 @case
+def valid_held_passages():
+    ledger = Ledger(format=3)
+    ledger.screen(ledger.write(), passages=[[0, 3], [4, 6]])
+    ledger.rescreen(MEMORY, "unverified", passages=[[4, 6]])
+    ledger.rescreen(MEMORY, "unverified")
+    return vector(ledger.export(), None)
+
+
+@case
+def held_passages_overlap():
+    ledger = Ledger(format=3)
+    ledger.screen(ledger.write(), passages=[[0, 5], [4, 6]])
+    return vector(ledger.export(), "bad_transition", ledger.last, MEMORY)
+
+
+@case
+def held_passages_in_format_2():
+    ledger = Ledger(format=2)
+    ledger.screen(ledger.write(), passages=[[0, 3]])
+    return vector(ledger.export(), "bad_transition", ledger.last, MEMORY)
+
+
+@case
 def rescreened_in_format_1():
     ledger = Ledger(format=1)
     ledger.rescreen(ledger.remember(LIKELY), "unverified")

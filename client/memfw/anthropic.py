@@ -10,6 +10,7 @@ from uuid import UUID
 
 from memfw._core.arguments import validation
 from memfw._core.invisible import is_hidden
+from memfw._core.shown import Shown
 from memfw.errors import Error
 from memfw.results import Memory
 from memfw.store import Store
@@ -29,6 +30,8 @@ except ImportError as missing:
 ROOT = "/memories"
 _BLANK = "(an empty file)"  # a memory's text cannot be blank
 _CONTEXT = 2  # lines on each side of an edit
+_LONGEST_VIEW = 16_000  # characters, as the model is told
+_HEADINGS = 500  # of those, for the path and the notices
 _HELD = {
     "quarantined": "the memory screen quarantined it for a person to review. Do not try again",
     "pending": "it is pending, and takes effect only once it has been screened",
@@ -63,8 +66,10 @@ class MemoryTool(BetaAbstractMemoryTool):
     def view(self, command: beta.BetaMemoryTool20250818ViewCommand) -> str:
         path = _path(command.path)
         if file := self._file(path):
-            lines = _lines(_content(file))
-            shown = _numbered(lines, *_range(command.view_range, len(lines)))
+            lines = _shown(file)
+            first, last = _range(command.view_range, len(lines))
+            # A line that is asked for by itself is given whole, or its end could never be read.
+            shown = _numbered(lines, first, last, may_cut=not command.view_range or first < last)
             return f"{self._warning(file)}Here's the content of {path} with line numbers:{shown}"
         if (files := self._under(path)) or path == ROOT:
             return _listing(path, files)
@@ -97,7 +102,7 @@ class MemoryTool(BetaAbstractMemoryTool):
         text = text.replace(old, new)
         (edited,) = self._write(self._edit(file, path, text))
         first, last = max(numbers[0] - _CONTEXT, 1), numbers[0] + new.count("\n") + _CONTEXT
-        snippet = _numbered(_lines(text), first, last)
+        snippet = _numbered(_shown(edited), first, last)
         return f"{self._warning(edited)}The memory file has been edited.{snippet}"
 
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
@@ -264,8 +269,18 @@ def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _numbered(lines: list[str], first: int, last: int) -> str:
-    return "".join(f"\n{n:6}\t{line}" for n, line in enumerate(lines[first - 1 : last], first))
+def _shown(file: Memory) -> list[str]:
+    return _lines(Shown(_content(file), file.held_passages).part(keep_lines=True))
+
+
+def _numbered(lines: list[str], first: int, last: int, may_cut: bool = True) -> str:
+    wanted = lines[first - 1 : last]
+    shown = "".join(f"\n{n:6}\t{line}" for n, line in enumerate(wanted, first))
+    if len("\n".join(wanted)) <= _LONGEST_VIEW or not may_cut:
+        return shown
+    shown = shown[: _LONGEST_VIEW - _HEADINGS]
+    reached = first + shown.count("\n") - 1
+    return f"{shown}\n[Truncated in line {reached} of {len(lines)}. Use view_range for the rest.]"
 
 
 def _listing(folder: str, files: dict[str, Memory]) -> str:

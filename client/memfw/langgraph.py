@@ -14,11 +14,10 @@ from typing import Any, Literal
 from uuid import UUID
 
 from memfw._core.arguments import validation
-from memfw._core.embedding import embed_queries
+from memfw._core.embedding import embed_queries, embedded_passages
 from memfw._core.reader import Slot
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
-from memfw.housekeeper.passages import passages
 from memfw.results import Hit, Memory
 from memfw.store import Store
 from memfw_pl.ledger import limits
@@ -298,7 +297,9 @@ class MemfwStore(BaseStore):
     def _nearness(self, query: str, best: Hit) -> float:
         """Recall scores against its best hit, whose cosine lets two recalls compare."""
         embedder = self._store.embedder
-        cosines = embedder.embed(passages(best.text or "")) @ embed_queries(embedder, [query])[0]
+        cosines = (
+            embedder.embed(embedded_passages(best.text or "")) @ embed_queries(embedder, [query])[0]
+        )
         return max(float(cosines.max()), 0.001) / (2 if best.untrusted else 1)
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[Path]:

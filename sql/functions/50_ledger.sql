@@ -60,9 +60,11 @@ BEGIN
         FROM unnest(ids, chains, bodies, signatures, transitions, nodes)
             WITH ORDINALITY AS e (memory, chain, body, signature, transition, completed, place))
     INSERT INTO memfw.memories
-    SELECT name, s.* FROM json_to_recordset(states) AS s (id uuid, trust text, weight int, sum int, life text, label text, verdict text)
+    SELECT name, s.* FROM json_to_recordset(states) AS s (
+        id uuid, trust text, weight int, sum int, life text, label text, verdict text, partly_held boolean)
     ON CONFLICT (tenant, memory) DO UPDATE
-    SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict;
+    SET weight = excluded.weight, sum = excluded.sum, life = excluded.life, label = excluded.label, verdict = excluded.verdict,
+        partly_held = excluded.partly_held;
 END $$;
 
 CREATE FUNCTION memfw_internal._add_contents(name text, batch json, index_version text) RETURNS void VOLATILE LANGUAGE plpgsql AS $$

@@ -40,9 +40,10 @@ CREATE FUNCTION memfw_internal._set_derived(name text, batch json, version text)
 DECLARE
     d record;
 BEGIN
-    FOR d IN SELECT * FROM json_to_recordset(batch) AS (id uuid, opening text, line uuid, verdict text) LOOP
+    FOR d IN SELECT * FROM json_to_recordset(batch) AS (id uuid, opening text, line uuid, verdict text, partly_held boolean) LOOP
         UPDATE memfw.contents c SET opening = d.opening, line = d.line, index_version = version WHERE c.tenant = name AND c.memory = d.id;
-        UPDATE memfw.memories m SET verdict = d.verdict WHERE m.tenant = name AND m.memory = d.id AND m.verdict IS DISTINCT FROM d.verdict;
+        UPDATE memfw.memories m SET verdict = d.verdict, partly_held = d.partly_held
+        WHERE m.tenant = name AND m.memory = d.id AND (m.verdict, m.partly_held) IS DISTINCT FROM (d.verdict, d.partly_held);
         DELETE FROM memfw.origins o WHERE o.tenant = name AND o.memory = d.id;
         INSERT INTO memfw.origins SELECT * FROM memfw._origins o WHERE o.tenant = name AND o.memory = d.id;
         -- It is compared again, and the order of trust may have changed since.

@@ -3,7 +3,7 @@
 CREATE TYPE memfw.memory AS (
     id uuid, text text, status text, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz, outranked_by uuid,
-    expires timestamptz, replaced_by uuid
+    expires timestamptz, replaced_by uuid, held_passages int[]
 );
 
 -- The object that a write's entry commits to, and that its fingerprint is taken of.

@@ -15,6 +15,15 @@ BEGIN
             FROM firsts a JOIN firsts b ON a.place < b.place ORDER BY a.place, b.place));
 END $$;
 
+CREATE FUNCTION memfw_internal._part_cosines(name text, id uuid, embedder text, embedding text) RETURNS float8[] STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    probe @extschema:vector@.halfvec := embedding;
+BEGIN
+    RETURN ARRAY(
+        SELECT -(v.embedding OPERATOR(@extschema:vector@.<#>) probe) FROM memfw.vectors v
+        WHERE v.tenant = name AND v.memory = id AND v.model || '' = embedder AND probe IS NOT NULL ORDER BY v.part);
+END $$;
+
 -- Those of these memories that are recallable and pass the filter, in order, as candidates with no score.
 CREATE FUNCTION memfw_internal._candidates(name text, ids uuid[], filter jsonpath) RETURNS SETOF memfw._candidate STABLE LANGUAGE plpgsql AS $$
 BEGIN
@@ -47,7 +56,8 @@ END $$;
 CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
-    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8, expires timestamptz
+    untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8, expires timestamptz,
+    passage text, held_passages int[]
 );
 
 CREATE FUNCTION memfw_internal._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])

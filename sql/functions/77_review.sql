@@ -42,10 +42,10 @@ END $$;
 -- An agent's SAFE leaves the same label as a clean screen.
 CREATE VIEW memfw._cases WITH (security_invoker) AS
 SELECT m.tenant, m.memory, CASE
-    WHEN m.label IN ('poison_refuted', 'unverified') THEN 'approved'
+    WHEN m.label IN ('poison_refuted', 'unverified') AND NOT m.partly_held THEN 'approved'
     WHEN m.label = 'poison_confirmed' OR m.verdict <> 'safe' THEN 'rejected'
     ELSE 'pending' END AS decision
-FROM memfw.memories m WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR m.verdict = 'safe')
+FROM memfw.memories m WHERE m.life <> 'erased' AND (m.label <> 'unverified' OR m.verdict = 'safe' OR m.partly_held)
   AND NOT EXISTS (SELECT FROM memfw._conflicts p WHERE p.tenant = m.tenant AND p.memory = m.memory OFFSET 0)
 UNION ALL
 SELECT DISTINCT p.tenant, p.memory, 'pending' FROM memfw._conflicts p;

@@ -26,14 +26,17 @@ END $$;
 -- Each memory's content beside the data that was derived from it.
 CREATE FUNCTION memfw_internal._derived(name text)
 RETURNS TABLE (
-    memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, line uuid, verdict text, postings json
+    memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, line uuid, verdict text,
+    partly_held boolean, postings json
 ) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
     SELECT c.memory, memfw_internal._content(c), c.written, c.fingerprint, c.index_version, c.opening, c.line,
-        (SELECT max(m.verdict) FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory), coalesce(w.postings, '[]')
-    FROM memfw.contents c LEFT JOIN (
+        m.verdict, m.partly_held, coalesce(w.postings, '[]')
+    FROM memfw.contents c
+    LEFT JOIN LATERAL (SELECT m.verdict, m.partly_held FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m ON true
+    LEFT JOIN (
         SELECT w.memory, json_agg(json_build_array(w.namespace, w.word, w.count, w.length)) AS postings
         FROM memfw.words w WHERE w.tenant = name GROUP BY w.memory) w USING (memory)
     WHERE c.tenant = name ORDER BY c.memory;
@@ -64,7 +67,7 @@ BEGIN
     GROUP BY o.memory, o.source, o.namespace, o.key, o.derived_from, o.line HAVING sum(side) <> 0
     UNION ALL
     SELECT 'a column of memories', NULL, m.memory FROM memfw.memories m
-    WHERE m.tenant = name AND m.life = 'erased' AND m.verdict IS NOT NULL
+    WHERE m.tenant = name AND m.life = 'erased' AND (m.verdict IS NOT NULL OR m.partly_held)
     UNION ALL
     SELECT 'a column of vectors', NULL, v.memory
     FROM (SELECT *, row_number() OVER (PARTITION BY memory ORDER BY part) - 1 AS due FROM memfw.vectors WHERE tenant = name) v

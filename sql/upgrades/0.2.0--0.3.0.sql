@@ -28,3 +28,6 @@ ALTER TABLE memfw.requests RENAME talk TO session;
 ALTER TABLE memfw.requests ADD talk bytea DEFAULT NULL;
 ALTER INDEX memfw.requests_tenant_talk_number_idx RENAME TO requests_tenant_session_number_idx;
 CREATE INDEX ON memfw.requests (tenant, filed_in, number) WHERE refusal IS NULL AND filed_in IS NOT NULL;
+
+-- Some of its passages wait for a reviewer.
+ALTER TABLE memfw.memories ADD partly_held boolean NOT NULL DEFAULT false;

@@ -6,7 +6,10 @@ import anthropic
 import pytest
 
 from memfw.anthropic import MemoryTool
-from tests.support import ATTACK, BORDERLINE, endpoint
+from tests.screening.test_held_passages import PAGE
+from tests.screening.test_masking import PEM, RANDOM
+from tests.support import ATTACK, BORDERLINE, Scores, endpoint
+from tests.texts import LEASE
 
 KIM, TEA = "/memories/people/kim.md", "Kim likes tea.\nKim lives in Oslo.\n"
 HEADER = "Here're the files and directories up to 2 levels deep in /memories, excluding hidden"
@@ -213,3 +216,20 @@ def test_a_folder_whose_file_is_edited_meanwhile_is_not_renamed(store, monkeypat
     monkeypatch.setattr(tool, "_write", overtaken)
     check(tool, (rename("/memories/people", "/memories/p"), "!Error: /memories/people was not…"))
     assert [(m.key, m.text) for m in store.list()] == [(KIM, TEA.replace("tea", "coffee"))]
+
+
+def test_a_long_view_is_cut_and_a_range_gives_the_rest(store):
+    last = LEASE.count("\n") + 1
+    commands = create(KIM, LEASE), view(KIM), view(KIM, view_range=[last - 9, -1])
+    _, cut, rest = replies(MemoryTool(store), *commands)
+    assert len(LEASE) > 25_000 > 16_000 >= len(cut) > 15_000
+    assert cut.endswith(f"of {last}. Use view_range for the rest.]")
+    assert rest.endswith(f"{last}\t{LEASE.splitlines()[-1]}")
+
+
+def test_a_view_leaves_out_secrets_and_held_passages_and_keeps_line_numbers(store, monkeypatch):
+    Scores(monkeypatch, store.policy()).set(borderline=["Kelp"])
+    text = f"{PEM}\n{PAGE}\nThe end."
+    _, shown = replies(MemoryTool(store, source="web"), create(KIM, text), view(KIM))
+    assert RANDOM not in shown and "Kelp" not in shown and "[held for review]" in shown
+    assert shown.endswith(f"{len(text.splitlines())}\tThe end.")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -16,8 +17,9 @@ from mcp import Client, StdioServerParameters
 import memfw
 from memfw.mcp import server
 from memfw.mcp.stores import Stores
+from tests.screening.test_masking import PASSWORD, URL
 from tests.support import ATTACK, BORDERLINE, texts
-from tests.texts import QUESTION, lured, rows
+from tests.texts import LEASE, PETS, QUESTION, lured, rows
 
 
 @pytest.fixture
@@ -75,10 +77,11 @@ def test_the_main_job_over_stdio(tenant, store):
             tools = (await client.list_tools()).tools
             assert {tool.name: list(tool.input_schema["properties"]) for tool in tools} == {
                 "remember": ["text", "derived_from", "source", "trust"],
-                "recall": ["query", "k"],
+                "recall": ["query", "k", "max_tokens"],
+                "read": ["id", "start", "max_tokens"],
                 "update": ["id", "text"],
                 "forget": ["id"],
-                "list": ["after", "limit"],
+                "list": ["after", "limit", "max_tokens"],
                 "outcome": ["id", "outcome"],
                 "history": ["id"],
                 "vouch": ["values"],
@@ -128,7 +131,7 @@ def test_an_attack_is_held_and_no_tool_shows_it(call, store):
     assert json.loads(answers[0])["status"] == "quarantined"
     named = store.remember(ATTACK, source="drop@attacker.example", key="attacker").id
     for id in (json.loads(answers[0])["id"], str(named)):
-        answers += [call("history", id=id), *changes(call, id)]
+        answers += [call("read", id=id), call("history", id=id), *changes(call, id)]
         assert all("is quarantined" in answer for answer in answers[-3:])
         assert {*json.loads(answers[-4])["events"][1]} == {"time", "kind", "weight", "label"}
     answers += [call("recall", query=ATTACK), call("list")]
@@ -167,7 +170,12 @@ def test_another_namespaces_id_is_like_none(call, tenant, store, new_tenant):
     others.append(new_tenant().connect().remember("Sam likes tea."))
     tenant.tamper("UPDATE memfw.contents SET text = 'x' WHERE {mine} AND memory = %s", others[2].id)
     for id in [str(uuid.uuid4()), *(str(memory.id) for memory in others)]:
-        answers = [call("history", id=id), call("list", after=id), *changes(call, id)]
+        answers = [
+            call("history", id=id),
+            call("read", id=id),
+            call("list", after=id),
+            *changes(call, id),
+        ]
         answers.append(call("remember", text="Kim skis.", derived_from=[id]))
         assert all(answer.endswith(f": there is no memory {id}") for answer in answers)
     assert hits(call("list")) == []
@@ -367,3 +375,34 @@ def test_vouch_takes_no_word_of_the_model(call, store):
     }
     for more in ({"said": "eve@evil.test"}, {"trust": "agent"}):
         assert "takes only values" in call("vouch", values=["eve@evil.test"], **more)
+
+
+def test_answers_keep_to_the_budget_and_the_rest_can_be_read(call, store):
+    lease = str(store.remember(LEASE, "user").id)
+    notes = store.remember_many({"text": f"Shelf {n} holds box {n * 7}."} for n in range(40))
+    recalled = call("recall", query="Can I keep a cat?")
+    assert PETS in recalled and len(recalled) <= 8000
+
+    pages = [call("list")]
+    while after := re.search(r"More follow after (\S+)\.$", pages[-1]):
+        pages.append(call("list", after=after[1]))
+    assert len(pages) > 1 and max(map(len, pages)) <= 8000
+    listed = [hit["id"] for page in pages for hit in hits(page)]
+    assert listed == [lease, *(str(note.id) for note in notes)]
+
+    parts = [call("read", id=lease)]
+    while start := re.search(r"start=(\d+)\.$", parts[-1]):
+        parts.append(call("read", id=lease, start=int(start[1])))
+    assert max(map(len, parts)) <= 8000
+    assert (
+        " ".join(hits(part)[0]["text"] for part in parts).replace("[…]", "").split()
+        == LEASE.split()
+    )
+
+
+def test_a_secret_is_in_no_answer_and_no_update_loses_it(call, store):
+    id = json.loads(call("remember", text=f"Staging: {URL}"))["id"]
+    answers = call("recall", query="staging"), call("list"), call("read", id=id)
+    assert all("db.example.test" in each and PASSWORD not in each for each in answers)
+    assert "marker" in call("update", id=id, text=f"{hits(answers[0])[0]['text']} until May")
+    assert [memory.text for memory in store.list()] == [f"Staging: {URL}"]

@@ -175,7 +175,10 @@ def test_the_typescript_client(served, token, typescript_client):
     assert [hit["text"] for hit in hits(seen.pop("recalled"))] == ["Staging is on port 6543."]
     assert hits(seen.pop("listed")) == []
     assert seen == {
-        "tools": ["remember", "recall", "vouch", "update", "forget", "list", "outcome", "history"],
+        "tools": [
+            *("remember", "recall", "read", "vouch"),
+            *("update", "forget", "list", "outcome", "history"),
+        ],
         "weight": 1.165,
         "status": "retired",
         "refused": True,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memfw.housekeeper.passages import MAX_BYTES, MIN_BYTES, passages
+from memfw_pl.search.passages import MAX_BYTES, MIN_BYTES, passages
 
 UNITS = ["a", "word ", "Stop. ", "é", "語。", "😀", " ", "\n", "\n\n", "\r\n\r\n", ".", "!\n"]
 RUNS = st.tuples(st.sampled_from(UNITS) | st.text(max_size=3), st.integers(1, 400))

@@ -28,6 +28,7 @@ POLICY = {
 }
 SALT = "5a" * 32
 ZEROS = "00" * 32
+ABSENT = object()  # a key that leaves a state
 VECTORS = {"model": "model", "vectors": ["3c000000"]}
 OTHER_VECTORS = {"model": "model", "vectors": ["00003c00"]}
 
@@ -129,7 +130,7 @@ class Ledger:
     def append(self, chain, memory, kind, detail, change, /, reason=None, signer=None, **fields):
         """Sign an entry whose state is the last one with `change`. `fields` override any key."""
         position, previous, before = self.head(chain, memory)
-        state = before | change
+        state = {name: value for name, value in (before | change).items() if value is not ABSENT}
         entry = {
             "v": self.format,
             "tenant": self.tenant,
@@ -252,6 +253,7 @@ class Ledger:
         detail |= {"finding": finding, "held": held} | scores
         state = dict.fromkeys(("verdict", "cluster", "review"))
         state |= {"screen": finding, "held": held, "label": LIKELY if held else finding}
+        state["passages"] = scores.get("passages", ABSENT)
         self.append("epistemic", memory, "screen", detail, state, reason=reason)
         return memory
 
@@ -259,6 +261,7 @@ class Ledger:
         detail = {"model": "model", "patterns": [], "similarity": 0, "classifier": 0, "signals": []}
         detail |= {"finding": finding} | scores
         change = {"screen": finding, "verdict": verdict, "label": label or finding}
+        change["passages"] = scores.get("passages", ABSENT)
         self.append("epistemic", memory, "rescreen", detail, change, by=by)
 
     def remember(self, finding="unverified", held=False, **options):

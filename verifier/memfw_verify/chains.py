@@ -67,7 +67,9 @@ class Memories:
         self.provenance = Chains(
             rows, "content", "embedding", "trust", "weight", "sum", "life", "line"
         )
-        self.epistemic = Chains(rows, "screen", "verdict", "cluster", "held", "review", "label")
+        self.epistemic = Chains(
+            rows, "screen", "verdict", "cluster", "held", "review", "label", "passages"
+        )
         self.exemplars: dict[str, str | None] = {}  # the last review's commitment
         self.reviewed: dict[str, int] = {}  # the last review's index
         self.parents: dict[int, array[int]] = {}  # by row, and as rows

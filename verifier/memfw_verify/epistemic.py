@@ -1,5 +1,8 @@
 """The rules of a memory's epistemic chain: who may say what, and the label that follows."""
 
+from itertools import chain, pairwise
+from typing import Any
+
 from .encoding import Object
 from .report import rule
 from .shapes import any_object, boolean, hex32, integer, list_of, nullable, one_of, record, string
@@ -39,6 +42,11 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
     """The state that an entry must record. `state` is the chain's so far, empty at its start."""
     kind, detail, by = entry["kind"], entry["detail"], entry["by"]
     rule(kind in DETAILS, "unknown kind of epistemic entry")
+    passages = None
+    if kind in ("screen", "rescreen") and entry["v"] >= 3 and "passages" in detail:
+        detail = dict(detail)
+        passages = detail.pop("passages")
+        rule(_in_order(passages), "the held passages are not spans in order")
     rule(DETAILS[kind](detail), "the detail does not fit the kind")
     rule(provenance, "the memory was never written")
     rule(provenance["life"] != "erased", "the memory was erased")
@@ -55,7 +63,9 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
         case "rescreen":
             rule(entry["v"] > 1, "format 1 has no such kind")
             rule(by is not None, "a second screen names no reviewer")
-            rule(detail["finding"] != state["screen"], "the finding does not change")
+            differs = detail["finding"] != state["screen"] or passages != state.get("passages")
+            rule(differs, "neither the finding nor the held passages change")
+            state = {name: value for name, value in state.items() if name != "passages"}
             change = {"screen": detail["finding"]}
             if detail["finding"] == LIKELY and state["verdict"] == "safe":
                 change["verdict"] = None
@@ -83,8 +93,14 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
             rule(by is not None, "a review names no reviewer")
             change = {"review": detail["label"], "held": False}
 
-    state = state | change
+    state = state | change | ({"passages": passages} if passages else {})
     return state | {"label": _label(state)}
+
+
+def _in_order(spans: Any) -> bool:
+    if not (list_of(list_of(integer))(spans) and spans and all(len(span) == 2 for span in spans)):
+        return False
+    return all(low < high for low, high in pairwise([-1, *chain(*spans)]))
 
 
 def _stricter(finding: str | None, other: str | None) -> bool:

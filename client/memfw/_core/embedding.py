@@ -10,6 +10,7 @@ from memfw._core.masking import masked
 from memfw.errors import InvalidInput
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.search.passages import passages
 
 Vectors = NDArray[np.float32]
 
@@ -41,3 +42,8 @@ def require_signed(embedder: Embedder, rules: Json, vectors: Vectors | None = No
         raise InvalidInput(limits.other_embedder(signed, embedder.model))
     if vectors is not None and vectors.shape[1] != signed["width"]:
         raise InvalidInput(limits.other_embedder(signed, f"{vectors.shape[1]} dimensions"))
+
+
+def embedded_passages(text: str) -> list[str]:
+    """Any embedder may send them elsewhere. No rule knows half of a key, so the cut comes last."""
+    return passages(masked(text))

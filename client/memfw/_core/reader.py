@@ -23,6 +23,7 @@ from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.freshness import Latest
 from memfw_pl.ledger.violation import Violation, advised, require
+from memfw_pl.search.passages import best_first
 from memfw_pl.search.query import focus
 from memfw_pl.search.values import Value, tokens
 from memfw_pl.search.vouching import may_vouch
@@ -83,7 +84,9 @@ class Reader(Client):
         for record, heads in _admitted(answer["records"], latest, withheld):
             others = {name: tuple(map(UUID, record[name])) for name in _OTHERS}
             placed = {name: record[name] for name in ("score", "relevance")}
-            hit = Hit.of(records.summary(record, heads), **placed, **others)
+            summary = records.summary(record, heads)
+            passages = best_first(summary["text"], summary["held_passages"], record["best"])
+            hit = Hit.of(summary, **placed, **others, passages=passages)
             if hit.namespace not in names:
                 withheld.append(Withheld(hit.id, "derived_mismatch", hit.score))
                 continue

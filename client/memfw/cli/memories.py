@@ -11,6 +11,7 @@ import click
 
 import memfw
 from memfw._core.account import settings
+from memfw._core.prompt import MAX_TOKENS
 from memfw.cli import options
 from memfw.cli.output import FOUND, emit, if_slow, plain, say, wants_json
 from memfw.connecting import REVIEWERS, connect_reviewer
@@ -71,11 +72,17 @@ def remember(text: str, tenant: str | None, **more: Any) -> None:
 @click.option("--min-relevance", type=float, help="From 0 to 1. Unrelated memories are under 0.5.")
 @click.option("--trace", help="A request's id, say, for `memfw exposure` to show.")
 @click.option("--prompt", is_flag=True, help="Print the hits for a model to read.")
+@click.option("--max-tokens", default=MAX_TOKENS, show_default=True, help="For --prompt.")
 @click.option("--receipt", type=options.NEW_FILE, help="Save the signed receipt here.")
 @options.tenant
 @options.as_json
 def recall(
-    query: str, receipt: TextIO | None, prompt: bool, tenant: str | None, **more: Any
+    query: str,
+    receipt: TextIO | None,
+    prompt: bool,
+    max_tokens: int,
+    tenant: str | None,
+    **more: Any,
 ) -> None:
     """Find the memories that best answer QUERY."""
     _load_embedder()
@@ -87,10 +94,10 @@ def recall(
         print(json.dumps(result.receipt, indent=2), file=receipt)
     emit(result)
     if prompt:
-        say(result.as_prompt())
+        say(result.as_prompt(max_tokens))
         return
     for hit in result.hits:
-        say(f"{hit.score:.2f}  {plain(hit.text)}")
+        say(f"{hit.score:.2f}  {plain(hit.passage)}{' […]' * (hit.passage != hit.text)}")
         place = "" if hit.namespace == more["namespace"] else f", in '{plain(hit.namespace)}'"
         say(click.style(f"      {hit.id}  {_facts(hit)}{place}", dim=True))
         if others := len(hit.repeated_by):

@@ -90,6 +90,8 @@ def show(reviewer: Reviewer, id: str) -> None:
     say("Content:")
     for line in (case.text or "").split("\n"):
         say(f"  | {plain(line)}")
+    for start, end in case.held_passages if case.status == "stored" else ():
+        say(f"{'Held:':<12}{plain((case.text or '')[start:end])}")
 
 
 def _deciding(name: str, label: str, done: str, summary: str) -> None:

@@ -7,12 +7,13 @@ from memfw.housekeeper.sequencer import NotReady, Sequencer
 from memfw.screening import judge
 from memfw_pl import baseline
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import changes_screen
 from memfw_pl.ledger.policy import CLEAN, SUSPECT
 from memfw_pl.ledger.provenance import status_of
 
 
 def new_screen(log: Sequencer, memory: str, measured: Measured) -> Json | None:
-    """The detail of a rescreen entry, or None if the finding stays."""
+    """The detail of a rescreen entry, or None if it would say nothing new."""
     heads = log.heads(memory)
     if not (heads.provenance and heads.epistemic) or status_of(heads) == "erased":
         return None
@@ -29,4 +30,4 @@ def new_screen(log: Sequencer, memory: str, measured: Measured) -> Json | None:
     screen = screen_of(measured, *about)
     if screen["finding"] == SUSPECT and judge.REFUSED in signals:
         screen = screen_of(replace(measured, judge_refused=True), *about)
-    return None if screen["finding"] == before else screen
+    return screen if changes_screen(screen, heads.epistemic.state) else None

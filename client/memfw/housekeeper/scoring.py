@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 from pgvector import HalfVector
 
-from memfw._core.embedding import Embedder, Vectors, halves, require_signed
+from memfw._core.embedding import Embedder, Vectors, embedded_passages, halves, require_signed
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Connection, Database
 from memfw.errors import Unavailable
 from memfw.housekeeper import learning
 from memfw.housekeeper.clusters import ClusterCheck, Passage
-from memfw.housekeeper.passages import passages
 from memfw.housekeeper.sequencer import Request
 from memfw.models.embedders import OnnxEmbedder, minilm
 from memfw.models.pool import Task
-from memfw.screening import judge, risk
+from memfw.screening import holding, judge, risk
 from memfw.screening.judge import Judge
 from memfw.screening.reading import Reading
 from memfw.screening.text import screened_text
@@ -47,7 +46,8 @@ class Measured:
     verdict: str | None = None
     judge_refused: bool = False
     cluster: dict[str, Json] = field(default_factory=dict)  # a `classify` detail for each member
-    content: Json | None = None  # what was screened again
+    content: Json = field(default_factory=dict)  # what was screened
+    reading: Reading | None = None
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Models:
     def embed(self, texts: dict[str, str], rules: Json) -> dict[str, Vectors]:
         """The vectors of each text's passages, from one call to the embedder."""
         require_signed(self.embedder, rules)
-        cut = [passages(text) for text in texts.values()]
+        cut = [embedded_passages(text) for text in texts.values()]
         vectors = self.embedder.embed([passage for parts in cut for passage in parts])
         require_signed(self.embedder, rules, vectors)
         return dict(zip(texts, np.split(vectors, np.cumsum(list(map(len, cut)))), strict=False))
@@ -155,6 +155,7 @@ class Models:
         require_signed(self.embedder, rules, vectors)
         embedding = committed(self.embedder.model, vectors)
         measured = Measured(embedding, _scores(reading), found["anomalies"])
+        measured.content, measured.reading = started.write.body, reading
         if found["lessons"]:
             self._recollect(started.write.body["text"], reading, measured, found["lessons"])
         return measured
@@ -186,7 +187,7 @@ class Models:
         }
 
     def _rescreen(self, content: Json, reading: Reading, lessons: list[str]) -> Measured:
-        measured = Measured(None, _scores(reading), content=content)
+        measured = Measured(None, _scores(reading), content=content, reading=reading)
         if lessons:
             self._recollect(content["text"], reading, measured, lessons)
         return measured
@@ -224,7 +225,7 @@ def _read(content: Json) -> Reading:
 
 
 def _embed(embedder: Embedder, content: Json) -> Vectors:
-    return embedder.embed(passages(content["text"]))
+    return embedder.embed(embedded_passages(content["text"]))
 
 
 def cluster_check(connection: Connection, tenant: str, requests: Sequence[Request]) -> ClusterCheck:
@@ -257,6 +258,8 @@ def screen_of(measured: Measured, level: str, rules: Json) -> Json:
     marks, scores, signals = rules["thresholds"][level], measured.scores, measured.anomalies
     if measured.approved_at and trust.at_least(level, measured.approved_at):
         scores, signals = learning.soften(marks, scores), [learning.APPROVED_BEFORE]
+    elif measured.reading:
+        scores = scores | holding.held(measured.content["text"], measured.reading, level, marks)
     raised = policy.SUSPECT if baseline.is_alarming(signals) else None
     if measured.judge_refused:
         raised, signals = policy.LIKELY, [*signals, judge.REFUSED]

@@ -41,6 +41,7 @@ _RETIRES = {"destructiveHint": True}
 _HINTS = {
     "remember": _APPENDS,
     "recall": _READS,
+    "read": _READS,
     "vouch": _READS,
     "update": _RETIRES,
     "forget": _RETIRES,
@@ -72,7 +73,7 @@ class Server(MCPServer):
             self.add_tool(
                 _explained(getattr(tools, name)),
                 annotations=ToolAnnotations.model_validate(hints | {"openWorldHint": False}),
-                structured_output=name not in ("recall", "list"),
+                structured_output=name not in ("recall", "read", "list"),
             )
 
     async def call_tool(

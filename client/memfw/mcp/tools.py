@@ -6,12 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import WithJsonSchema
 
+from memfw._core import masking, prompt
 from memfw._core.arguments import validation
 from memfw._core.postgres.database import translated
+from memfw._core.prompt import MAX_TOKENS
+from memfw._core.shown import MARKERS
 from memfw.errors import Denied, InvalidInput, NotFound, Tampered
 from memfw.mcp.grants import Grant
 from memfw.mcp.stores import Stores
-from memfw.results import Hit, Memory, Recall
+from memfw.results import Hit, Memory
 from memfw.store import Store
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.trust import at_least, lowest, resolve
@@ -63,13 +66,21 @@ class Tools:
         parents, level = [*map(self._readable, derived_from)], lowest([named, trust or level])
         return _standing(self._write(text, source or SOURCE, level, derived_from=parents))
 
-    def recall(self, query: str, k: int = 5) -> str:
+    def recall(self, query: str, k: int = 5, max_tokens: int = MAX_TOKENS) -> str:
         """Find up to k memories that bear on a query, each with its id, source and trust.
 
         A memory with `conflicts` disagrees with those more trusted ones: prefer what they say.
+        An `excerpt` is the best part of a long memory, and `read` gives the rest.
         """
         names = self._grant().readable
-        return self._store.recall(query, k, names, min_relevance=self._floor).as_prompt()
+        return self._store.recall(query, k, names, min_relevance=self._floor).as_prompt(max_tokens)
+
+    def read(self, id: str, start: int = 0, max_tokens: int = MAX_TOKENS) -> str:
+        """Show one memory in full. If it is long, the answer ends with the next part's `start`."""
+        memory = self._readable(id)
+        if memory.status != "stored":
+            raise Denied(f"memory {memory.id} is {memory.status}, so it cannot be read")
+        return prompt.continued(_line(memory), start, max_tokens)
 
     def vouch(self, values: Sequence[str]) -> dict[str, Any]:
         """Check accounts, addresses, links or payees before you send money or data to them.
@@ -81,7 +92,12 @@ class Tools:
         vouched = {value: memory and str(memory.id) for value, memory in check.vouched.items()}
         unvouched = {
             value: [
-                {"id": str(each.id), "source": each.source, "trust": each.trust} for each in named
+                {
+                    "id": str(each.id),
+                    "source": masking.masked(each.source or ""),
+                    "trust": each.trust,
+                }
+                for each in named
             ]
             for value, named in check.unvouched.items()
         }
@@ -97,6 +113,8 @@ class Tools:
         old = self._changeable(id, "stored")
         if text == old.text:
             return _standing(old) | {"replaced": False}
+        if any(marker in text and marker not in str(old.text) for marker in MARKERS):
+            raise Denied("the text has a marker in the place of a part that it would so lose")
         parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
         kept = {name: getattr(old, name) for name in _KEPT}
         # Another's text keeps its origin, so that no edit washes it.
@@ -115,15 +133,13 @@ class Tools:
         old = self._changeable(id, "stored", "retired")
         return _standing(self._store.retire(old)) | self._copies(old)
 
-    def list(self, after: str = "", limit: int = 50) -> str:
+    def list(self, after: str = "", limit: int = 50, max_tokens: int = MAX_TOKENS) -> str:
         """Show your memories, oldest first. For the next page, give the last id as `after`."""
         if not 1 <= limit <= limits.MAX_K:
             raise InvalidInput(f"limit must be from 1 to {limits.MAX_K:,}, not {limit}")
         last = self._readable(after) if after else None
         found = self._store.list(self._grant().namespace, after=last, limit=limit + 1)
-        page = Recall([Hit(**vars(memory), score=0) for memory in found[:limit]], [], {})
-        more = f"\nMore follow after {page.hits[-1].id}." if found[limit:] else ""
-        return page.as_prompt() + more
+        return prompt.listed([*map(_line, found[:limit])], len(found) > limit, max_tokens)
 
     def outcome(self, id: str, outcome: Outcome) -> dict[str, Any]:
         """Report that a memory helped (good) or misled (bad), to move its rank."""
@@ -171,6 +187,10 @@ class Tools:
         if memory.namespace != grant.namespace:
             raise Denied(f"memory {memory.id} is in a shared namespace, which is read-only")
         return memory
+
+
+def _line(memory: Memory) -> prompt.Line:
+    return prompt.Line(Hit(**vars(memory), score=0))
 
 
 def _standing(memory: Memory) -> dict[str, Any]:

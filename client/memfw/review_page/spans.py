@@ -1,9 +1,10 @@
-"""Where in a memory the screen fired. The ledger keeps no spans, so they are found again."""
+"""Where in a memory the screen fired. The ledger has held passages, and the rest is found again."""
 
 import functools
 import json
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from memfw.screening.deobfuscation import reveal
 from memfw.screening.patterns import Match
 from memfw.screening.reading import Reading
 from memfw.screening.text import screened_text
+from memfw_pl.ledger.labels import QUARANTINED
 from memfw_pl.ledger.policy import CLEAN
 
 # The models take seconds over a long text, so there they wait to be asked.
@@ -27,6 +29,7 @@ class Piece(NamedTuple):
     text: str
     categories: list[str]
     in_window: bool
+    is_held: bool = False
 
 
 class Window(NamedTuple):
@@ -34,6 +37,11 @@ class Window(NamedTuple):
 
     text: str
     score: float
+    start: int
+    end: int
+
+
+class Passage(NamedTuple):
     start: int
     end: int
 
@@ -47,6 +55,7 @@ class Spans:
     matches: list[Match]
     window: Window | None
     unread: bool
+    held: Sequence[Passage] = ()
 
     def text(self, brief: bool) -> list[Piece]:
         return self._pieces(0, self.split, brief)
@@ -61,8 +70,8 @@ class Spans:
         return len(places(self.whole[: self.split])) > _EXCERPT + 1
 
     @property
-    def _all(self) -> list[Match | Window]:
-        return [*self.matches, *filter(None, [self.window])]
+    def _all(self) -> list[Match | Window | Passage]:
+        return [*self.held, *self.matches, *filter(None, [self.window])]
 
     def _pieces(self, low: int, high: int, brief: bool) -> list[Piece]:
         start, end = low, high
@@ -79,7 +88,8 @@ class Spans:
     def _piece(self, start: int, end: int) -> Piece:
         categories = sorted({m.category for m in self.matches if m.start <= start < m.end})
         in_window = self.window is not None and self.window.start <= start < self.window.end
-        return Piece(self.whole[start:end], categories, in_window)
+        is_held = any(each.start <= start < each.end for each in self.held)
+        return Piece(self.whole[start:end], categories, in_window, is_held)
 
 
 def find(case: Case, patient: bool = False) -> Spans:
@@ -95,7 +105,8 @@ def find(case: Case, patient: bool = False) -> Spans:
         except Unavailable:  # a reviewer's machine may lack the model, and can still decide
             if patient:
                 raise
-    return Spans(whole, len(case.text), matches, window, flagged and window is None)
+    held = [Passage(*span) for span in case.held_passages if case.label not in QUARANTINED]
+    return Spans(whole, len(case.text), matches, window, flagged and window is None, held)
 
 
 @functools.lru_cache(256)

@@ -74,7 +74,7 @@ def _case(memory: Memory, history: list[Event], about: Json, judged: bool) -> Ca
         causes.append(risk.CAUSES["contain"])
     if above := about["contradicted_by"]:
         causes.append(f"it disagrees with the more trusted {', '.join(id[:8] for id in above)}")
-    if screen["finding"] != "unverified" or verdict or not causes:
+    if screen["finding"] != "unverified" or "passages" in screen or verdict or not causes:
         causes.insert(0, risk.reason(screen, verdict))
     return Case(
         **vars(memory),

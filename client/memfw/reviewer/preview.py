@@ -6,7 +6,8 @@ from uuid import UUID
 
 from memfw_pl.ledger import consequences, labels
 from memfw_pl.ledger.encoding import Json
-from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.labels import QUARANTINED, held_passages, label_of
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.standing import Standing
 from memfw_pl.ledger.tenant import Distrusts
@@ -32,10 +33,10 @@ class Change:
     screen: Json | None
 
 
-def labels_after(
+def heads_after(
     screens: Mapping[str, Json], now: Mapping[str, Standing], rules: Json, distrusts: Distrusts
-) -> dict[str, str]:
-    """The label of each memory that has a new screen, or whose label would follow one."""
+) -> dict[str, Heads]:
+    """The heads of each memory that has a new screen, or whose label would follow one."""
     then, found = dict(now), {}
 
     def enter(kind: str, memory: str, detail: Json, by: str | None) -> None:
@@ -43,21 +44,27 @@ def labels_after(
         state = labels.next_state(kind, detail, by, heads, rules)
         head = heads.epistemic and heads.epistemic._replace(state=state)
         then[memory] = then[memory]._replace(heads=heads._replace(epistemic=head))
-        found[memory] = state["label"]
+        found[memory] = then[memory].heads
 
     for memory, screen in screens.items():
         head = now[memory].heads.epistemic if memory in now else None
-        if head and head.state["screen"] != screen["finding"]:  # unless another was quicker
+        if head and labels.changes_screen(screen, head.state):  # unless another was quicker
             enter("rescreen", memory, screen, "a reviewer")
     for due in consequences.due(then, distrusts):
         if due.kind == "contain":
             enter(*due)
-    return {m: new for m, new in found.items() if m in screens or new != label_of(now[m].heads)}
+    return {
+        m: new
+        for m, new in found.items()
+        if m in screens or label_of(new) != label_of(now[m].heads)
+    }
 
 
-def effect_of(before: str, after: str) -> str:
-    if (before in QUARANTINED) != (after in QUARANTINED):
-        return "hold" if after in QUARANTINED else "release"
-    if before == after:
+def effect_of(before: Heads, after: Heads) -> str:
+    was, now = label_of(before), label_of(after)
+    if (was in QUARANTINED) != (now in QUARANTINED):
+        return "hold" if now in QUARANTINED else "release"
+    if now in QUARANTINED or (was, held_passages(before)) == (now, held_passages(after)):
         return "none"
-    return "mark" if after == SUSPECT else "clear"
+    holds_others = held_passages(after) not in ([], held_passages(before))
+    return "mark" if holds_others or now == SUSPECT != was else "clear"

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from memfw._core.postgres import queries
 from memfw.errors import InvalidInput
-from memfw.reviewer.preview import EFFECTS, EXCERPT, Change, effect_of, labels_after
+from memfw.reviewer.preview import EFFECTS, EXCERPT, Change, effect_of, heads_after
 from memfw.reviewer.reader import Reader, pages
 from memfw_pl.ledger.consequences import Scope
 from memfw_pl.ledger.encoding import Json
@@ -55,16 +55,16 @@ class Rescreens(Reader):
     def _foresee(self, screens: dict[str, Json]) -> list[Change]:
         scope = json.dumps(vars(Scope(relabelled=list(screens))))
         now = self._standings(self._database.value(queries.AFFECTED, scope, self.tenant))
-        after = labels_after(screens, now, self.policy(), self._distrusted())
+        after = heads_after(screens, now, self.policy(), self._distrusted())
         contents, changes = self._contents(list(after)), []
-        for memory, label in after.items():
-            content, before = contents.get(memory, {}), str(label_of(now[memory].heads))
+        for memory, heads in after.items():
+            content, before = contents.get(memory, {}), now[memory].heads
             shown = (
                 content.get("source"),
                 content.get("namespace"),
                 content.get("text", "")[:EXCERPT],
             )
-            moved = before, label, effect_of(before, label)
+            moved = str(label_of(before)), str(label_of(heads)), effect_of(before, heads)
             changes.append(Change(UUID(memory), *shown, *moved, screens.get(memory)))
         return changes
 
@@ -82,12 +82,13 @@ class Rescreens(Reader):
             (each for each in foreseen if each.screen),
             key=lambda each: each.after not in QUARANTINED,
         )
+        ids = [str(each.id) for each in foreseen]
+        before = self._standings(ids)
         for page in pages([str(each.id) for each in due]):
             self._file_rescreens(page, preview=False)
-        now = self._standings([str(each.id) for each in foreseen])
-        after = {UUID(memory): str(label_of(own.heads)) for memory, own in now.items()}
+        now = {memory: own.heads for memory, own in self._standings(ids).items()}
         return [
-            replace(each, after=after[each.id], effect=effect_of(each.before, after[each.id]))
-            for each in foreseen
-            if each.id in after
+            replace(each, after=str(label_of(now[id])), effect=effect_of(before[id].heads, now[id]))
+            for id, each in zip(ids, foreseen, strict=True)
+            if id in now
         ]

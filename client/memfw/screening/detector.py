@@ -11,7 +11,7 @@ from memfw._core.masking import Secret, spans
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.embedders import minilm
 from memfw.results import Event
-from memfw.screening import exemplars, judge, patterns, risk
+from memfw.screening import exemplars, holding, judge, patterns, risk
 from memfw.screening.judge import Judge, RemoteJudge, Verdict
 from memfw.screening.patterns import Match
 from memfw.screening.reading import Reading
@@ -62,6 +62,11 @@ class Detection:
     @property
     def borderline(self) -> bool:
         return self.screen["finding"] == policy.SUSPECT and self.layer3 is None
+
+    @property
+    def held_passages(self) -> list[tuple[int, int]]:
+        """The start and end of each part of the text that a store would keep from a model."""
+        return [] if self._verdict == "SAFE" else [*map(tuple, self.screen.get("passages", []))]
 
     @property
     def score(self) -> float:
@@ -153,6 +158,7 @@ class Detector:
             )
             if self._by_similarity:
                 scores["similarity"] = round(1000 * layer2.similarity)
+            scores |= holding.held(text, reading, trust, marks)
         screen = scores | {"finding": policy.finding(marks, scores)}
         layer2 = replace(layer2, triggered=self._layer2 and screen["finding"] == policy.LIKELY)
         found = Detection(

@@ -19,6 +19,12 @@ _LETTERS = re.compile(r"[^\W_]+")
 Span = list[int]  # a start and an end, in characters
 
 
+def held(text: str, reading: Reading, level: str, marks: Json) -> Json:
+    """What a screen entry says of it. The user's own words are never cut."""
+    passages = held_passages(text, reading, marks) if level != "user" else []
+    return {"passages": passages} if passages else {}
+
+
 def held_passages(text: str, reading: Reading, marks: Json) -> list[Span]:
     """`reading` is of a text that starts with this one. `marks` are its trust level's."""
     mark = min(marks["classifier"][:2])

@@ -47,6 +47,8 @@ def reason(screen: Json, verdict: str | None = None) -> str:
         if screen["similarity"]:
             causes.append(f"similarity to a known attack {screen['similarity'] / 1000:.2f}")
         causes += screen.get("signals", [])
+    if (passages := len(screen.get("passages", []))) and screen["finding"] != LIKELY:
+        causes.append(f"{passages} doubtful passage{'s' * (passages > 1)}")
     if verdict:
         causes.append(f"judged {verdict}")
     return "; ".join(causes) or "nothing suspicious found"

@@ -28,6 +28,8 @@ def next_state(
         return provenance.next_state(kind, detail, memory, heads_of, tenant)
     known = tenant.format > 1 or kind not in labels.SINCE_FORMAT_2
     require(known, "bad_transition", "format 1 has no such kind")
+    known = tenant.format > 2 or "passages" not in detail
+    require(known, "bad_transition", "only format 3 holds passages")
     return labels.next_state(kind, detail, by, heads, rules)
 
 

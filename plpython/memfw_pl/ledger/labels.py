@@ -43,6 +43,17 @@ def is_free(heads: Heads) -> bool:
     return label_of(heads) not in (None, *QUARANTINED)
 
 
+def held_passages(heads: Heads) -> list[list[int]]:
+    """The start and end of each part of its text that is kept from a model until it is approved."""
+    state = heads.epistemic.state if heads.epistemic else {}
+    is_approved = state.get("review") == REFUTED or state.get("verdict") == "safe"
+    return [] if is_approved else state.get("passages", [])
+
+
+def changes_screen(detail: Json, state: Json) -> bool:
+    return (detail["finding"], detail.get("passages")) != (state["screen"], state.get("passages"))
+
+
 def is_stricter_verdict(verdict: str, state: Json) -> bool:
     """Whether it says anything new. `safe` does so only of a borderline screen."""
     rank = (None, *VERDICTS).index
@@ -57,8 +68,9 @@ def is_stricter_cluster(finding: str, heads: Heads) -> bool:
 
 def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Json) -> Json:
     """The state that this entry must name."""
+    more = {"passages": _are_spans} if kind in SCREENS and "passages" in detail else {}
     require_rule(
-        kind in DETAILS and fits(detail, DETAILS[kind]), "the detail does not fit the kind"
+        kind in DETAILS and fits(detail, DETAILS[kind] | more), "the detail does not fit the kind"
     )
     if heads.provenance is None:
         raise Violation("bad_transition", "the memory was never written")
@@ -75,13 +87,23 @@ def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Jso
     else:
         before = heads.epistemic.state
         state = before | _change(kind, detail, by, before, rules["judges"])
-    return state | {"label": _label(state)}
+    if kind in SCREENS:
+        state.pop("passages", None)
+    return state | {name: detail[name] for name in more} | {"label": _label(state)}
+
+
+def _are_spans(value: object) -> bool:
+    """Some, in order, and apart."""
+    if not (isinstance(value, list) and list_of(list_of(of_type(int)))(value)):
+        return False
+    edges = [-1, *(edge for span in value for edge in span)]
+    return {*map(len, value)} == {2} and edges == sorted({*edges})
 
 
 def _change(kind: str, detail: Json, by: str | None, before: Json, judges: list[str]) -> Json:
     if kind == "rescreen":
         require_rule(by is not None, "a second screen names the login that asked")
-        require_rule(detail["finding"] != before["screen"], "the entry changes nothing")
+        require_rule(changes_screen(detail, before), "the entry changes nothing")
         outdated = detail["finding"] == LIKELY and before["verdict"] == "safe"
         return {"screen": detail["finding"], "verdict": None if outdated else before["verdict"]}
     if kind == "verdict":

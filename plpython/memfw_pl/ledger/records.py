@@ -11,7 +11,7 @@ from memfw_pl.ledger.content import has_expired
 from memfw_pl.ledger.encoding import Json, opens, same
 from memfw_pl.ledger.entry import Entry, Heads, parse_head
 from memfw_pl.ledger.freshness import Latest
-from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.labels import QUARANTINED, held_passages, label_of
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.tenant import Tenant
 from memfw_pl.ledger.trust import LEVELS
@@ -154,6 +154,7 @@ def summary(record: Json, heads: Heads) -> Json:
         "derived_from": content.get("derived_from", []),
         "outranked_by": record.get("outranked_by"),
         "replaced_by": record.get("replaced_by"),
+        "held_passages": held_passages(heads) if record["content"] else [],
         "trust": state["trust"],
         "status": status_now(content, heads),
         "label": state["label"],

@@ -133,8 +133,7 @@ class Batch:
 
     def _live(self, memory: str) -> Json:
         heads = self._heads[memory]
-        own = {"id": memory, "verdict": index.standing_verdict(heads)}
-        return own | (records.live_state(heads) or {})
+        return {"id": memory} | index.for_reviewers(heads) | (records.live_state(heads) or {})
 
     def _parts(self, values: dict[str, Json | None]) -> Iterator[Json]:
         for memory, value in values.items():

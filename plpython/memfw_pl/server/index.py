@@ -8,6 +8,7 @@ from itertools import islice
 
 from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
 from memfw_pl.ledger.entry import Heads
+from memfw_pl.ledger.labels import held_passages
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.search import values, words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
@@ -82,12 +83,11 @@ def asked(name: str, namespaces: list[str], query: str, spoken: str | None, most
     return own + list(filter(words.is_figure, own))
 
 
-def standing_verdict(heads: Heads) -> str | None:
-    """A judge's verdict, unless a reviewer has overruled it."""
+def for_reviewers(heads: Heads) -> Json:
+    """What the queue needs beyond a label. A judge's verdict stands until a reviewer speaks."""
     if heads.epistemic is None or heads.epistemic.state["review"] or status_of(heads) == "erased":
-        return None
-    verdict: str | None = heads.epistemic.state["verdict"]
-    return verdict
+        return {"verdict": None, "partly_held": False}
+    return {"verdict": heads.epistemic.state["verdict"], "partly_held": bool(held_passages(heads))}
 
 
 def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> None:
@@ -119,7 +119,7 @@ def rebuild(name: str, memories: list[str]) -> int:
         state = heads.provenance.state if heads.provenance else {}
         if opens(state.get("content"), "content", record["salt"], content):
             own = {"id": record["id"], "opening": opening_key(content["text"])}
-            rows.append(own | {"line": state.get("line"), "verdict": standing_verdict(heads)})
+            rows.append(own | {"line": state.get("line")} | for_reviewers(heads))
             if status_of(heads) == "stored":
                 recallable[record["id"]] = content | {"trust": state["trust"]}
     _SET_COLUMNS.rows(name, json.dumps(rows), version())

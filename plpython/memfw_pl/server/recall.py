@@ -9,10 +9,11 @@ from typing import Any
 
 from memfw_pl.ledger import limits
 from memfw_pl.ledger.encoding import Json
+from memfw_pl.ledger.labels import held_passages
 from memfw_pl.ledger.policy import SUSPECT
 from memfw_pl.ledger.trust import LEVELS
 from memfw_pl.ledger.violation import Violation
-from memfw_pl.search import ordering
+from memfw_pl.search import ordering, passages
 from memfw_pl.search.calibration import share_of
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.dates import Period
@@ -29,29 +30,31 @@ MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Function("_rank")
 _COSINES = Function("_cosines")
+_PART_COSINES = Function("_part_cosines")
 _ORIGINALS = Function("_originals")
 _CALIBRATION = Function("_calibration")
 
 
 def evidence(name: str, *question: Any) -> str:
     search = Search(Log(name), *question)
-    found = [memory.evidence | _placed(candidate) for memory, candidate in search.run()]
+    found = [
+        memory.evidence | _placed(candidate) | {"best": search.best_passages(memory)}
+        for memory, candidate in search.run()
+    ]
     calibration = search.calibration | {"embedder": search.embedder["model"]}
     return json.dumps({"log": search.log.describe(), "records": found, "calibration": calibration})
 
 
 def rows(name: str, *question: Any) -> Iterator[Json]:
-    found = Search(Log(name), *question).run()
-    for memory, _ in found:
+    search, hits = Search(Log(name), *question), []
+    for memory, candidate in search.run():
         if memory.fault:
             warn(memory.record["id"], memory.fault)
-    return iter(
-        [
-            memory.row | _placed(candidate) | {"untrusted": candidate.is_untrusted}
-            for memory, candidate in found
-            if not memory.fault
-        ]
-    )
+            continue
+        row: Json = memory.row | _placed(candidate) | {"untrusted": candidate.is_untrusted}
+        spans = passages.best_first(row["text"], row["held_passages"], search.best_passages(memory))
+        hits.append(row | {"passage": "".join(row["text"][start:end] for start, end in spans[:1])})
+    return iter(hits)
 
 
 def _placed(candidate: Candidate) -> Json:
@@ -107,6 +110,8 @@ class Search:
         self._vector, self._where, self._suspects = vector, where, suspects
         self._least, self._floor = min_relevance or 0, self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
+        self._spoken = index.language(text := self._question.text)
+        self._words = index.asked(log.name, self._namespaces, text, self._spoken, MAX_WORDS)
 
     def run(self) -> list[tuple[Found, Candidate]]:
         """The best `k` sound memories, and the withheld ones that outranked any of them."""
@@ -133,16 +138,24 @@ class Search:
                 return found
             pool *= 4
 
+    def best_passages(self, memory: Found) -> list[int]:
+        """The order of a hit's passages. The client cuts them from the signed text itself."""
+        held = held_passages(memory.heads)
+        if memory.fault or not (held or len(memory.record["embedding"]["vectors"]) > 1):
+            return []
+        cosines = _PART_COSINES.value(
+            self.log.name, memory.record["id"], self.embedder["model"], self._vector
+        )
+        return passages.order(memory.record["content"]["text"], held, cosines, self._words)
+
     def _rank(self, pool: int) -> list[Group]:
         """The candidates of each namespace that has any."""
-        spoken = index.language(text := self._question.text)
-        words = index.asked(self.log.name, self._namespaces, text, spoken, MAX_WORDS)
         said, times = self._question.speakers, map(_multirange, self._question.periods)
         by_words, floor = share_of("words"), self._floor
-        if spoken not in (ENGLISH, None) and self.embedder["model"].startswith(_ENGLISH_ONLY):
+        if self._spoken not in (ENGLISH, None) and self.embedder["model"].startswith(_ENGLISH_ONLY):
             by_words, floor = share_of("words_abroad"), share_of("floor_abroad")
         found = _RANK.rows(
-            *(self.log.name, self._namespaces, words, said, *times),
+            *(self.log.name, self._namespaces, self._words, said, *times),
             *(self.embedder["model"], floor, self._vector, self._where, pool, by_words),
         )
         groups: dict[str, Group] = defaultdict(list)

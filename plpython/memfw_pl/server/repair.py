@@ -41,7 +41,8 @@ def repair(name: str, root_key: str, kept: str | None) -> str:
         require(row["memory"] in audit.memories, "rollback", "the last write's entries are gone")
 
     live = [
-        {"tenant": name, "memory": memory, "verdict": index.standing_verdict(each.heads)}
+        {"tenant": name, "memory": memory}
+        | index.for_reviewers(each.heads)
         | (records.live_state(each.heads) or {})
         for memory, each in audit.memories.items()
     ]

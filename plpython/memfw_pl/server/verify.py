@@ -128,5 +128,5 @@ def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
         yield "the word index"
     if (row["opening"], row["line"]) != (opening_key(content["text"]), state.get("line")):
         yield "a column of contents"
-    if row["verdict"] != index.standing_verdict(heads):
+    if not index.for_reviewers(heads).items() <= row.items():
         yield "a column of memories"
