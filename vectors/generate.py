@@ -582,6 +582,27 @@ def correction_starts_another_line():
     return vector(ledger.export(), "bad_transition", 8, memory_id(2))
 
 
+def zoned(minutes, format=3):
+    ledger = Ledger(format=format)
+    ledger.remember(edit=lambda content: content | {"utc_offset": minutes})
+    return ledger.export()
+
+
+@case
+def valid_offset():
+    return vector(zoned(-480), None)
+
+
+@case
+def offset_of_zero():
+    return vector(zoned(0), "content_mismatch", memory=MEMORY)
+
+
+@case
+def offset_in_format_2():
+    return vector(zoned(-480, format=2), "content_mismatch", memory=MEMORY)
+
+
 @case
 def correction_only_in_the_content():
     ledger = Ledger(format=3)

@@ -178,13 +178,16 @@ END $$;
 CREATE FUNCTION memfw.remember(
     text text, source text DEFAULT 'external', trust text DEFAULT NULL, namespace text DEFAULT '',
     session text DEFAULT NULL, at timestamptz DEFAULT NULL, metadata jsonb DEFAULT NULL, key text DEFAULT NULL,
-    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL, replaces uuid DEFAULT NULL
+    derived_from uuid[] DEFAULT '{}', tenant text DEFAULT NULL, expires timestamptz DEFAULT NULL, replaces uuid DEFAULT NULL,
+    utc_offset interval DEFAULT NULL
 ) RETURNS uuid VOLATILE LANGUAGE plpgsql
 @entry(app) 'ask to store a memory; returns its id, which is also the request''s' AS $$
 #variable_conflict use_variable
 DECLARE
     parents uuid[] := '{}';
     most text := memfw_internal._ceiling(name);
+    -- A timestamptz has lost its zone, so the session's stands in.
+    minutes numeric := round(coalesce(extract(epoch FROM utc_offset), extract(timezone FROM coalesce(at, clock_timestamp()))) / 60);
     checked record;
     filed uuid;
 BEGIN
@@ -201,6 +204,9 @@ BEGIN
     IF memfw_internal._instant(expires) = 'out of range' THEN
         PERFORM memfw_internal._fail('invalid', 'expires must lie within the years 1 to 9999');
     END IF;
+    IF abs(minutes) >= 24 * 60 THEN
+        PERFORM memfw_internal._fail('invalid', 'utc_offset must be less than a day');
+    END IF;
     IF replaces IS NOT NULL THEN
         -- Or the correction would leave its key empty.
         key := coalesce(key, (SELECT c.key FROM memfw.contents c WHERE c.tenant = name AND c.memory = replaces),
@@ -209,7 +215,7 @@ BEGIN
     checked := memfw_internal._checked_write(name, memfw_internal._content(json_populate_record(NULL::memfw.contents, json_build_object(
         'text', text, 'source', source, 'trust', trust, 'namespace', namespace, 'session', session, 'at', at, 'key', key,
         'metadata', coalesce(metadata, '{}'), 'derived_from', parents, 'filed', clock_timestamp(), 'expires', expires,
-        'replaces', replaces))), most);
+        'replaces', replaces, 'utc_offset', nullif(minutes, 0)))), most);
     IF trust IS NOT NULL THEN
         PERFORM memfw_internal._require_within_ceiling(name, trust);
     END IF;

@@ -72,11 +72,12 @@ BEGIN
     WITH added AS (
         INSERT INTO memfw.contents
         SELECT name, c.id, c.written, decode(c.salt, 'hex'), decode(c.fingerprint, 'hex'), c.opening, c.text, c.source, c.trust,
-            c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires, c.replaces, c.line
+            c.namespace, c.session, c.at, c.metadata::json, c.key, c.derived_from, c.filed, index_version, c.expires, c.replaces, c.line,
+            c.utc_offset
         FROM json_to_recordset(batch) AS c (
             id uuid, written bigint, salt text, fingerprint text, opening text,
             text text, source text, trust text, namespace text, session text, at timestamptz, metadata text, key text,
-            derived_from uuid[], filed timestamptz, expires timestamptz, replaces uuid, line uuid)
+            derived_from uuid[], filed timestamptz, expires timestamptz, replaces uuid, line uuid, utc_offset int)
         RETURNING tenant, memory, source, namespace, key, derived_from, line)
     INSERT INTO memfw.origins SELECT * FROM added;
 END $$;

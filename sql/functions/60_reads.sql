@@ -3,7 +3,7 @@
 CREATE TYPE memfw.memory AS (
     id uuid, text text, status text, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz, outranked_by uuid,
-    expires timestamptz, replaced_by uuid, held_passages int[]
+    expires timestamptz, replaced_by uuid, held_passages int[], utc_offset interval
 );
 
 -- The object that a write's entry commits to, and that its fingerprint is taken of.
@@ -14,11 +14,12 @@ DECLARE
         'at', memfw_internal._instant(c.at), 'metadata', c.metadata::text, 'key', c.key, 'derived_from', c.derived_from,
         'filed', memfw_internal._instant(c.filed));
 BEGIN
-    -- These keys are there only if they have a value, since format 1 has neither.
-    IF c.expires IS NULL AND c.replaces IS NULL THEN
+    -- These keys are there only if they have a value, since format 1 has none of them.
+    IF c.expires IS NULL AND c.replaces IS NULL AND c.utc_offset IS NULL THEN
         RETURN content;
     END IF;
-    RETURN content::jsonb || jsonb_strip_nulls(jsonb_build_object('expires', memfw_internal._instant(c.expires), 'replaces', c.replaces));
+    RETURN content::jsonb || jsonb_strip_nulls(jsonb_build_object(
+        'expires', memfw_internal._instant(c.expires), 'replaces', c.replaces, 'utc_offset', c.utc_offset));
 END $$;
 
 -- The first four bytes that halfvec_send gives are its header.

@@ -31,3 +31,7 @@ CREATE INDEX ON memfw.requests (tenant, filed_in, number) WHERE refusal IS NULL 
 
 -- Some of its passages wait for a reviewer.
 ALTER TABLE memfw.memories ADD partly_held boolean NOT NULL DEFAULT false;
+
+-- Part of the signed content: the minutes by which the writer's clock is ahead of UTC.
+ALTER TABLE memfw.contents ADD utc_offset int DEFAULT NULL;
+ALTER TABLE memfw.contents ALTER utc_offset SET STATISTICS 0;

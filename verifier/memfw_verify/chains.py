@@ -74,7 +74,8 @@ class Memories:
         self.reviewed: dict[str, int] = {}  # the last review's index
         self.parents: dict[int, array[int]] = {}  # by row, and as rows
         self.successors: dict[str, str] = {}  # of the memories that stand superseded
-        self.of_format_1 = 0  # they are the first rows, since a log never goes back
+        # How many were written before each format. They come first, since a log never goes back.
+        self.before_format = {2: 0, 3: 0}
 
     def label(self, memory: str) -> str | None:
         return self.epistemic[memory].state.get("label")

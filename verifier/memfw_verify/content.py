@@ -8,7 +8,18 @@ from .crypto import opens
 from .encoding import Object, same
 from .epistemic import QUARANTINED
 from .report import PARTIAL, Failure, Problem, Report, require
-from .shapes import Shape, any_object, instant, list_of, nullable, record, string, trust, uuid
+from .shapes import (
+    Shape,
+    any_object,
+    instant,
+    integer,
+    list_of,
+    nullable,
+    record,
+    string,
+    trust,
+    uuid,
+)
 
 _FIELDS: dict[str, Shape] = {
     "text": string,
@@ -22,12 +33,10 @@ _FIELDS: dict[str, Shape] = {
     "derived_from": list_of(uuid),
     "filed": string,
 }
-# By whether it expires, and whether it is a correction's.
-CONTENT = {
-    (False, False): record(**_FIELDS),
-    (True, False): record(**_FIELDS, expires=instant),
-    (False, True): record(**_FIELDS, replaces=uuid),
-    (True, True): record(**_FIELDS, expires=instant, replaces=uuid),
+# Each with the format that brought it.
+_OPTIONAL: dict[str, tuple[int, Shape]] = {
+    "expires": (2, instant),
+    "utc_offset": (3, lambda minutes: integer(minutes) and 0 < abs(minutes) < 1440),
 }
 EMBEDDING = record(model=string, vectors=list_of(string))
 
@@ -80,11 +89,12 @@ def _check(line: Object, memories: Memories, allow_partial: bool) -> bool:
     require(content is not None, "content_missing", "the memory has no content")
 
     # 5. It opens its commitment.
-    may_expire = memories.rows[line["id"]] >= memories.of_format_1
-    expires = may_expire and any_object(content) and "expires" in content
-    intact = CONTENT[expires, "line" in state](content) and opens(
-        state["content"], "content", salt, content
-    )
+    fields = _FIELDS | ({"replaces": uuid} if "line" in state else {})
+    for name, (format, shape) in _OPTIONAL.items():
+        is_allowed = memories.rows[line["id"]] >= memories.before_format[format]
+        if is_allowed and any_object(content) and name in content:
+            fields[name] = shape
+    intact = record(**fields)(content) and opens(state["content"], "content", salt, content)
     require(intact, "content_mismatch", "the content does not open its commitment")
 
     # 6. So do the embedding and the last review's exemplars.

@@ -149,7 +149,8 @@ class Ledger:
         memories, memory, detail = self.memories, entry["memory"], entry["detail"]
         match entry["kind"]:
             case "write":
-                memories.of_format_1 += entry["v"] == 1
+                for format in memories.before_format:
+                    memories.before_format[format] += entry["v"] < format
                 if parents := [memories.rows[parent] for parent in detail["derived_from"]]:
                     memories.parents[memories.rows[memory]] = array("L", parents)
             case "review":

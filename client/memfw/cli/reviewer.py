@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from datetime import UTC
 
 import click
 
@@ -75,7 +76,7 @@ def show(reviewer: Reviewer, id: str) -> None:
         "Source": case.source,
         "Trust": case.trust,
         "Namespace": case.namespace,
-        "Written": case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S} UTC",
+        "Written": case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S %Z}",
         "Risk": f"{case.risk} (score: {case.score:.2f})",
         "Reason": case.reason,
         "Cluster": cluster and f"{len(cluster):,} memories; --cluster lists or decides them all",
@@ -258,7 +259,7 @@ def reset(tenant: str | None) -> None:
 
 def _audit_row(case: Case) -> Sequence[object]:
     flags = ", ".join([*case.screen["patterns"], *case.screen["signals"]]) or "-"
-    when = case.filed and f"{case.filed:%Y-%m-%d %H:%M:%S}"
+    when = case.filed and f"{case.filed.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
     return _short(case), when, case.source, case.trust, f"{case.score:.2f}", flags
 
 

@@ -9,7 +9,7 @@ from memfw._core.arguments import validation
 from memfw.errors import InvalidInput
 from memfw.importing.fields import TIMES
 from memfw.importing.rows import Exact, Ignored, Refusal, Row, Rows
-from memfw_pl.ledger.content import has_expired
+from memfw_pl.ledger.content import has_expired, local_time
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import QUARANTINED
 from memfw_pl.ledger.trust import at_least
@@ -62,6 +62,8 @@ def _memory(line: int, record: Json, values: dict[tuple[str, str], str]) -> Rows
     write = {name: content[name] for name in _CARRIED}
     write |= {"trust": state["trust"], "metadata": json.loads(content["metadata"])}
     write |= {n: datetime.fromisoformat(content[n]) for n in TIMES if content.get(n)}
+    if content["at"]:
+        write["at"] = local_time(content)
     if has_expired(validation.write(write)):
         return
     if write["key"] is not None:

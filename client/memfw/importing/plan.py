@@ -16,6 +16,7 @@ from pathlib import Path
 
 from memfw._core.arguments import validation
 from memfw.importing.fields import TIMES
+from memfw_pl.ledger.content import local_time
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.labels import QUARANTINED
 
@@ -159,14 +160,17 @@ class Plan:
 
 def _arguments(content: Json) -> Json:
     times = {name: datetime.fromisoformat(content[name]) for name in TIMES if content.get(name)}
-    return content | times | {"metadata": json.loads(content["metadata"])}
+    arguments = content | times | {"metadata": json.loads(content["metadata"])}
+    del arguments["utc_offset"]
+    return arguments | {"at": content["at"] and local_time(content)}
 
 
 def _digest(content: Json) -> bytes:
-    """Equal for equal writes, whatever the order of their metadata and parents."""
+    """Equal for equal writes, whatever the order of their metadata and parents, and their zone."""
     spelt = {
         "metadata": json.loads(content["metadata"]),
         "derived_from": sorted(set(content["derived_from"])),
+        "utc_offset": None,
     }
     return hashlib.sha256(json.dumps(content | spelt, sort_keys=True).encode()).digest()
 

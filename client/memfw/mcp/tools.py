@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import WithJsonSchema
@@ -117,6 +118,8 @@ class Tools:
             raise Denied("the text has a marker in the place of a part that it would so lose")
         parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
         kept = {name: getattr(old, name) for name in _KEPT}
+        if old.at and old.at.utcoffset():  # the correction is of the same writer's day
+            kept["at"] = datetime.now(old.at.tzinfo)
         # Another's text keeps its origin, so that no edit washes it.
         source = str(old.source) if at_least("agent", old.trust) else SOURCE
         parents += [] if str(old.source).lower().partition(":")[0] == "agent" else [old.id]

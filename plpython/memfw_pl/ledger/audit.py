@@ -48,7 +48,7 @@ class Audit:
         self.problems: list[Problem] = []
         self.altered: set[str] = set()  # the memories whose rows fail, however many
         self._restores: list[int] = []
-        self._of_format_1: set[str | None] = set()
+        self._early: dict[str | None, int] = {}  # the format of each write that is older
         self._kept, self._partial, self._on_entry = kept, partial, on_entry
         self._roots: dict[int, bytes] = {}
         self._exemplars: dict[str, str | None] = {}
@@ -132,8 +132,8 @@ class Audit:
             self._roots[self.tree.size] = self.tree.root
         if entry.kind == "restore":
             self._restores.append(entry.index)
-        if entry.kind == "write" and entry.format == 1:
-            self._of_format_1.add(entry.memory)
+        if entry.kind == "write" and entry.format < 3:
+            self._early[entry.memory] = entry.format
         if entry.fields["note"]:
             self._notes[entry.index] = entry.fields["note"], entry.memory
         if entry.memory:
@@ -158,8 +158,9 @@ class Audit:
             # Reads also withhold an unscreened memory, but a sound ledger has none.
             partial = self._partial and heads.epistemic is not None
             if state := records.check_content(record, heads, partial):
-                early = record["id"] in self._of_format_1 and "expires" in record["content"]
-                require(not early, "content_mismatch", "format 1 has no expiry")
+                for key, since in (("expires", 2), ("utc_offset", 3)):
+                    early = key in record["content"] and self._early.get(record["id"], 3) < since
+                    require(not early, "content_mismatch", f"{key} needs format {since}")
                 records.check_vectors(record, "embedding", state["embedding"])
                 records.check_vectors(record, "exemplars", self._exemplars.get(record["id"]))
                 origin = Origin.of(record["content"])

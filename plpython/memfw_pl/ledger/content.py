@@ -1,7 +1,7 @@
 """What is worked out from a memory's content."""
 
 import hashlib
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 from memfw_pl.ledger.encoding import Json, canonical, tagged
 
@@ -10,7 +10,18 @@ NAMES = ("source", "namespace", "session", "key")
 
 def fingerprint(content: Json) -> bytes:
     """Equal for writes that are equal in every argument. Guessable, so erased with the text."""
-    return hashlib.sha256(tagged("fingerprint", canonical(content | {"filed": None}))).digest()
+    same = {name: value for name, value in content.items() if name != "utc_offset"}  # in any zone
+    return hashlib.sha256(tagged("fingerprint", canonical(same | {"filed": None}))).digest()
+
+
+def local_time(content: Json) -> datetime:
+    """Its `at`, or else when it was filed, on its writer's clock."""
+    zone = timezone(timedelta(minutes=content.get("utc_offset", 0)))
+    return datetime.fromisoformat(content["at"] or content["filed"]).astimezone(zone)
+
+
+def is_offset(minutes: object) -> bool:
+    return type(minutes) is int and 0 < abs(minutes) < 24 * 60
 
 
 def has_expired(content: Json) -> bool:

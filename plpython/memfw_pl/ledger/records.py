@@ -7,7 +7,7 @@ after any others that the checkpoint does not cover.
 import json
 from collections.abc import Iterable, Iterator
 
-from memfw_pl.ledger.content import has_expired
+from memfw_pl.ledger.content import has_expired, is_offset, local_time
 from memfw_pl.ledger.encoding import Json, opens, same
 from memfw_pl.ledger.entry import Entry, Heads, parse_head
 from memfw_pl.ledger.freshness import Latest
@@ -72,6 +72,8 @@ def check_content(record: Json, heads: Heads, partial: bool) -> Json | None:
     )
     corrects = "replaces" in record["content"]
     require(corrects == ("line" in state), "content_mismatch", "only a correction replaces")
+    is_zoned = "utc_offset" not in record["content"] or is_offset(record["content"]["utc_offset"])
+    require(is_zoned, "content_mismatch", "the offset is not a number of minutes within a day")
     return state
 
 
@@ -148,6 +150,8 @@ def summary(record: Json, heads: Heads) -> Json:
     content = record["content"] or record.get("origin") or {}
     state = live_state(heads) or {"trust": content.get("trust"), "weight": 1000, "label": None}
     given = ("text", "source", "namespace", "session", "at", "key", "filed", "expires")
+    if "utc_offset" in content:
+        content = content | {"at" if content["at"] else "filed": local_time(content).isoformat()}
     return {name: content.get(name) for name in given} | {
         "id": record["id"],
         "metadata": json.loads(content.get("metadata", "null")),

@@ -61,8 +61,10 @@ class Found(NamedTuple):
         if self.fault:
             raise self.fault
         row = records.summary(self.record, self.heads)
+        content = self.record["content"] or {}
+        offset = f"{content.get('utc_offset', 0)} minutes" if content else None
         # The stored text, because a round trip through Python would round long numbers.
-        return row | {"metadata": (self.record["content"] or {}).get("metadata")}
+        return row | {"metadata": content.get("metadata"), "utc_offset": offset}
 
 
 def evidence(name: str, ids: list[str], reviewer: bool) -> str:

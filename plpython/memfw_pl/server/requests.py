@@ -4,7 +4,7 @@ import json
 import math
 
 from memfw_pl.ledger import limits, trust
-from memfw_pl.ledger.content import fingerprint
+from memfw_pl.ledger.content import fingerprint, local_time
 from memfw_pl.ledger.encoding import Json, is_id
 from memfw_pl.ledger.entry import MAX_BYTES
 from memfw_pl.ledger.provenance import erase_order
@@ -21,6 +21,10 @@ def checked_write(name: str, arguments: str, ceiling: str) -> Json:
     content = json.loads(arguments)
     limits.check_write(content)
     limits.check_metadata(json.loads(content["metadata"], parse_int=_number, parse_float=_number))
+    try:
+        local_time(content)
+    except OverflowError:
+        raise limits.Invalid("at must lie within the years 1 to 9999") from None
     level = trust.resolve(content["source"], content["trust"], Log(name, whole=False).tenant.rules)
     content["trust"] = trust.lowest([level, ceiling])
     return {"content": json.dumps(content), "fingerprint": fingerprint(content)}

@@ -102,6 +102,7 @@ def write(given: object) -> Json:
     try:
         row |= {
             "at": instant("at", row["at"]),
+            "utc_offset": _offset(row["at"]),
             "metadata": _metadata(row["metadata"]),
             "derived_from": _parents(row["derived_from"]),
         }
@@ -135,6 +136,12 @@ def instant(name: str, at: object) -> str | None:
         return (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)).isoformat()
     except OverflowError:
         raise InvalidInput(f"{name} must lie within the years 1 to 9999") from None
+
+
+def _offset(at: datetime | None) -> int:
+    """In minutes. A write that states no time happens now, on this machine's clock."""
+    offset = (at or datetime.now().astimezone()).utcoffset()
+    return int(offset.total_seconds() / 60) if offset else 0
 
 
 def _pairs(name: str, parts: str, given: Iterable[object]) -> Iterator[Sequence[object]]:

@@ -36,12 +36,12 @@ _DURABLY = """set_config(
 REMEMBER = f"""
     SELECT array_agg(memfw.remember(
         text, source, trust, namespace, session, at, metadata::jsonb, key, derived_from, %s,
-        expires, replaces)::text),
+        expires, replaces, make_interval(mins => utc_offset))::text),
         {_DURABLY}, set_config('memfw.batch', 'off', true)
     FROM json_to_recordset(%s) AS (
         text text, source text, trust text, namespace text, session text, at timestamptz,
         metadata text, key text, derived_from uuid[], expires timestamptz, replaces uuid,
-        batch text), set_config('memfw.batch', coalesce(batch, 'off'), true)
+        utc_offset int, batch text), set_config('memfw.batch', coalesce(batch, 'off'), true)
 """
 JOIN_TRANSACTION = """
     SELECT memfw.channel('requests', %s), set_config('memfw.long_transaction', 'on', true)
