@@ -12,7 +12,8 @@ from hypothesis import settings
 
 from memfw.cli import main
 from memfw.embedded.home import Home
-from memfw.models.embedders import MINILM, MINILM_REVISION, minilm
+from memfw.models.embedders import minilm
+from memfw.models.pinned import MINILM, MINILM_FILE, MINILM_REVISION
 from tests.support import ROOT, Tenant, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -129,7 +130,7 @@ def model_folder(tmp_path):
     minilm().embed(["so that it is in the cache"])
     folder = tmp_path / "my-model"
     (folder / "onnx").mkdir(parents=True)
-    files = {"tokenizer.json": "tokenizer.json", "onnx/model.onnx": "onnx/model_quantized.onnx"}
+    files = {"tokenizer.json": "tokenizer.json", "onnx/model.onnx": MINILM_FILE}
     for name, cached in files.items():
         (folder / name).symlink_to(try_to_load_from_cache(MINILM, cached, revision=MINILM_REVISION))
     return folder

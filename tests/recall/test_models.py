@@ -7,6 +7,7 @@ import memfw
 from memfw._core.account.settings import defaults
 from memfw.models.cross import nli
 from memfw.models.embedders import resolved
+from tests.recall.hub import Hub, serving
 
 
 def test_a_cross_encoder_gives_a_row_of_logits_for_each_pair():
@@ -55,24 +56,15 @@ def test_a_model_is_named_by_the_weights_beside_it_too(model_folder):
     assert len(names) == 2
 
 
-def test_the_weights_beside_a_hub_model_are_fetched_with_it(model_folder, tmp_path, monkeypatch):
-    served = {
+def test_the_weights_beside_a_hub_model_are_fetched_with_it(model_folder, tmp_path):
+    files = {
         "tokenizer.json": (model_folder / "tokenizer.json").read_bytes(),
         "onnx/model.onnx": lookup_table(b"model.onnx_data"),
         "onnx/model.onnx_data": weights(0, 0, 1, 0),
     }
-
-    def download(_, file, revision):
-        """Lays a file out as the hub's cache does: a link to a blob in another folder."""
-        blob, link = tmp_path / "blobs" / str(len(served[file])), tmp_path / "snapshots/0" / file
-        for path in (blob, link):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        blob.write_bytes(served[file])
-        link.symlink_to(blob)
-        return link
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    assert memfw.OnnxEmbedder("some/model").embed(["tea"]).tolist() == [[0, 0, 1, 0]]
+    program = "import memfw; print(memfw.OnnxEmbedder('some/model').embed(['tea']).tolist())"
+    with serving(Hub(files, tmp_path / "models")) as hub:
+        assert hub.run("-c", program).endswith("[[0.0, 0.0, 1.0, 0.0]]\n")
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,10 @@ from memfw._core.masking import masked
 from memfw._core.web import http
 from memfw.errors import InvalidInput, Unavailable
 from memfw.models.local import LocalModel
-from memfw.models.pinned import EMBEDDERS
+from memfw.models.pinned import EMBEDDERS, MINILM, MINILM_FILE, MINILM_REVISION
 from memfw.models.pool import spread
 from memfw_pl.ledger.encoding import Json
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
-MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 MAX_WIDTH = 4096
 
 _PAGE, _LONGEST = 64, 2000  # texts in a request to an endpoint, and characters of each
@@ -182,7 +180,7 @@ def _unit(vector: Vectors) -> Vectors:
 @functools.cache
 def minilm() -> OnnxEmbedder:
     """The default embedder, and the screen's. It is loaded once in a process."""
-    return OnnxEmbedder(MINILM, "onnx/model_quantized.onnx", revision=MINILM_REVISION)
+    return OnnxEmbedder(MINILM, MINILM_FILE, revision=MINILM_REVISION)
 
 
 def configured(chosen: Mapping[str, Mapping[str, str]]) -> Embedder:

@@ -4,9 +4,7 @@ import functools
 import hashlib
 import json
 import mmap
-import os
 import re
-import sys
 import threading
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
@@ -15,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memfw.errors import InvalidInput, Unavailable
+from memfw.models.hub import NotOffered, Repository
 from memfw.models.pinned import WEIGHTS, Pinned
 from memfw.models.pool import Task
 from memfw.models.runtime import Input, Tokenize, onnx_session, tokenizer
@@ -34,6 +33,7 @@ class LocalModel:
         self, place: str, file: str, revision: str | None = None, graph: Path | None = None
     ) -> None:
         self._place, self._file, self._revision, self._graph = place, file, revision, graph
+        self._repository = Repository(place, revision)
         self._lock = threading.Lock()
 
     @classmethod
@@ -53,15 +53,11 @@ class LocalModel:
 
     def prefixes(self) -> tuple[str, str]:
         """What sentence-transformers would put before a query, and before a passage."""
-        from huggingface_hub.errors import EntryNotFoundError
-
         self._fetch(self._file)  # so that a model that is not there is reported as such
         try:
             file = self._fetch("config_sentence_transformers.json")
-        except (InvalidInput, Unavailable) as error:
-            if isinstance(error.__cause__, EntryNotFoundError | None):
-                return "", ""
-            raise
+        except (InvalidInput, NotOffered):
+            return "", ""
         try:
             prompts = json.loads(file.read_bytes()).get("prompts") or {}
             passage = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
@@ -79,8 +75,13 @@ class LocalModel:
 
     def load_soon(self) -> None:
         """In the background, unless that could take a download, which no thread can give up."""
-        if not self.is_loaded and self._snapshot("tokenizer.json") and self._snapshot(self._file):
-            self._loading = Task(self.load)
+        if not self.is_loaded and self._revision:
+            self._loading = Task(self._load_if_cached)
+
+    def _load_if_cached(self) -> None:
+        with self._lock:
+            if self._repository.has("tokenizer.json") and self._repository.has(self._file):
+                _ = self._loaded
 
     def load(self) -> None:
         with self._lock:
@@ -120,26 +121,7 @@ class LocalModel:
             if not (found := Path(self._place, file)).is_file():
                 raise InvalidInput(f"the model's folder has no file {found}")
             return found
-        if found_before := self._snapshot(file):
-            return found_before
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        try:
-            cached = try_to_load_from_cache(self._place, file, revision=self._revision)
-            if isinstance(cached, str):
-                return Path(cached)
-            print(f"memfw: fetching {file} of {self._place}, once", file=sys.stderr)
-            return Path(str(hf_hub_download(self._place, file, revision=self._revision)))
-        except Exception as error:
-            raise Unavailable(f"cannot fetch {file} of {self._place}: {error}") from error
-
-    def _snapshot(self, file: str) -> Path | None:
-        """Where the hub's cache has a commit's file. Asking the hub's client takes 0.1 s."""
-        from huggingface_hub.constants import HF_HUB_CACHE
-
-        repository = Path(HF_HUB_CACHE, f"models--{self._place.replace('/', '--')}")
-        path = repository / "snapshots" / str(self._revision) / file
-        return path if self._revision and os.access(path, os.R_OK) else None
+        return self._repository.fetch(file)
 
 
 def _external_data(model: Path) -> list[str]:
