@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -86,6 +87,31 @@ def test_any_hits_keep_to_any_budget(seed, budget):
     texts = (" ".join(rng.choices(words, k=rng.choice([3, 80, 900]))) + "." for _ in range(8))
     shown = memfw.Recall([hit(text, rank) for rank, text in enumerate(texts)], [], {})
     assert prompt.tokens(shown.as_prompt(budget)) <= budget
+
+
+ODD = {
+    "no spaces": "ab" * 3000,
+    "no stops": "茶山水" * 900,
+    "one sentence": "the cat sat and " * 300,
+    "escapes": "<" * 1500,
+    "blank lines first": "\n" * 60_000 + "Hello there.",
+    "blank lines between": ("word " * 45 + "end." + "\r\n" * 8) * 60,
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+@pytest.mark.parametrize("budget", [300, 2000])
+def test_odd_text_is_shown_and_can_be_read_to_its_end_within_the_budget(kind, budget):
+    found = hit(ODD[kind])
+    shown = memfw.Recall([found], [], {}).as_prompt(budget)
+    assert prompt.tokens(shown) <= budget and lines(shown)[0]["text"].strip("[…] \n")
+
+    parts = [prompt.continued(prompt.Line(found), 0, budget)]
+    while start := re.search(r"start=(\d+)\.$", parts[-1]):
+        parts.append(prompt.continued(prompt.Line(found), int(start[1]), budget))
+    assert max(map(prompt.tokens, parts)) <= budget
+    read = "".join(lines(part)[0]["text"] for part in parts).replace("[…]", "")
+    assert "".join(read.split()) == "".join(found.text.split())
 
 
 @given(st.lists(st.integers(-3, 90)))

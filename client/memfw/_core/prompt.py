@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -34,7 +35,8 @@ _LEGEND = {  # each is said only if a hit has the field
 }
 _NO_ROOM = "More memories did not fit: {}."
 _GAP = f" {GAP} "
-_MOST_SPACE = 16  # characters between two passages
+_MOST_SPACE = 32  # characters between two passages
+_RUN_ON = 250  # characters; half of a shorter sentence is likelier to mislead than to help
 _MOST_IDS = 3  # of the other memories that a line names
 # About what the tokenizers in common use make one token of.
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,3}|\d{1,3}|[\x80-\u07ff]{1,2}|[!-/:-@]{1,2}|\S|\n")
@@ -62,30 +64,46 @@ class Line:
             self.fields["at" if hit.at else "written"] = time.isoformat(timespec="seconds")
 
     def cost(self, span: Span) -> int:
-        """Of showing this too."""
-        cost = tokens(_json(self._shown.part(*span)))
+        """Of showing this too, with the space before it."""
+        text, (start, end) = self._shown.text, span
+        before = text[max(start - _MOST_SPACE - 1, 0) : start]
+        cost = tokens(_json(_space_after(before) + self._shown.part(start, end)))
         if self.spans:
             return cost + tokens(_GAP)
-        if span == (0, len(self._shown.text)):
+        if span == (0, len(text)):
             return cost + tokens(_json(self.fields | {"text": 0}))
-        return cost + tokens(_json(self.fields | {"excerpt": True, "text": _GAP * 2}))
+        around = _GAP * 2 + _space_after(text)
+        return cost + tokens(_json(self.fields | {"excerpt": True, "text": around}))
 
     def add(self, span: Span, room: int, may_cut: bool = False) -> int:
         """Show it if there is room, or else the sentences that fit. Returns the room left."""
-        start, end = span
-        ends = [start + b for _, b in sentences.spans(self._shown.text[start:end]) if b and may_cut]
-        for each in ((start, at) for at in [end, *reversed(ends)]):
-            if (cost := self.cost(each)) <= room:
-                self.spans.append(each)
-                return room - cost
-        return room
+        cost = self.cost(span)
+        if cost > room and may_cut:
+            span = self.cut(span, room, _RUN_ON)
+            cost = self.cost(span)
+        if cost > room or span[0] == span[1]:
+            return room
+        self.spans.append(span)
+        return room - cost
+
+    def cut(self, span: Span, room: int, longest: int) -> Span:
+        """What fits of its start. Only a sentence of over `longest` characters is itself cut."""
+        start, text = span[0], self._shown.text[slice(*span)]
+        sizes = range(1, len(text) + 1)
+        fits = bisect_right(sizes, room, key=lambda size: self.cost((start, start + size)))
+        ends = [end for at, end in sentences.spans(text) if text[at:end].strip()]
+        size = max((end for end in ends if end <= fits), default=0)
+        if not size and ends and ends[0] > longest:
+            space = text.rfind(" ", fits // 2, fits + 1)
+            size = space if space > 0 else fits
+        return start, start + size
 
     def __str__(self) -> str:
         text, parts, cut = self._shown.text, list[str](), False
         for (_, done), (start, end) in pairwise([(0, 0), *sorted(self.spans), (len(text),) * 2]):
             gap = text[done:start]
             cut |= bool(gap.strip())
-            parts += _GAP if gap.strip() else gap[:_MOST_SPACE], self._shown.part(start, end)
+            parts += _GAP if gap.strip() else _space_after(gap), self._shown.part(start, end)
         return _json(self.fields | ({"excerpt": True} if cut else {}) | {"text": "".join(parts)})
 
 
@@ -126,12 +144,22 @@ def continued(line: Line, start: int, max_tokens: int) -> str:
     """One memory from a character on, as far as it fits, and where to go on."""
     note = "More follows from start={}."
     room = _room([line], [note.format(10**9)], max_tokens)
-    for span in sorted(each for each in line.hit.passages if each[1] > start):
-        room -= line.cost(span)
-        if line.spans and room < 0:
+    for span in sorted((max(a, start), b) for a, b in line.hit.passages if b > start):
+        if (cost := line.cost(span)) > room:
+            if not line.spans:
+                line.spans.append(fitting := line.cut(span, room, 0))
+                if fitting[0] == fitting[1]:
+                    raise InvalidInput(f"max_tokens of {max_tokens} leaves no room for the text")
+                span = fitting[1], span[1]
             return _framed([line], [note.format(span[0])])
         line.spans.append(span)
+        room -= cost
     return _framed([line], [])
+
+
+def _space_after(text: str) -> str:
+    space = text[len(text.rstrip()) :]
+    return space if len(space) <= _MOST_SPACE else "\n"
 
 
 def _room(lines: Sequence[Line], notes: Sequence[str], max_tokens: int) -> int:

@@ -32,9 +32,9 @@ def excerpts(text: str, held: Held) -> list[tuple[Span, float]]:
 
     Each comes with its place among the embedded ones, from 0 to 1.
     """
-    cuts, starts = ([0], [0]) if _is_short(text) else _cuts(text)
-    if len(cuts) == 1 and not held:
+    if _is_short(text) and not held:
         return [((0, len(text)), 0.5)]
+    cuts, starts = ([0], [0]) if _is_short(text) else _cuts(text)
     opening = (starts[bisect_right(starts, cut) - 1] for cut in cuts)
     edges = [
         start if cut - start < MAX_BYTES else cut for start, cut in zip(opening, cuts, strict=True)
