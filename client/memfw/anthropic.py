@@ -10,7 +10,7 @@ from uuid import UUID
 
 from memfw._core.arguments import validation
 from memfw._core.invisible import is_hidden
-from memfw._core.shown import Shown
+from memfw._core.shown import Shown, adds_marker
 from memfw.errors import Error
 from memfw.results import Memory
 from memfw.store import Store
@@ -89,6 +89,8 @@ class MemoryTool(BetaAbstractMemoryTool):
             raise ToolError(f"Error: The path {path} does not exist. Please provide a valid path.")
         text = _content(file)
         starts = [found.start() for found in re.finditer(f"(?={re.escape(old)})", text)]
+        if not starts and adds_marker(text, old):
+            raise ToolError("Error: old_str has a marker for text that is hidden. Edit around it.")
         if not starts:
             raise ToolError(
                 f"No replacement was performed, old_str `{old}` did not appear verbatim in {path}."

@@ -233,3 +233,5 @@ def test_a_view_leaves_out_secrets_and_held_passages_and_keeps_line_numbers(stor
     _, shown = replies(MemoryTool(store, source="web"), create(KIM, text), view(KIM))
     assert RANDOM not in shown and "Kelp" not in shown and "[held for review]" in shown
     assert shown.endswith(f"{len(text.splitlines())}\tThe end.")
+    edit = {"command": "str_replace", "path": KIM, "old_str": "[held for review]", "new_str": ""}
+    assert "Edit around it" in replies(MemoryTool(store, source="web"), edit)[0]

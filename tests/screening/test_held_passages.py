@@ -71,3 +71,11 @@ def test_no_edited_row_restores_a_passage(tenant, store, scores):
     with altered(tenant, page, "UPDATE memfw.memories SET partly_held = false"):
         assert "Kelp" not in served(store)["text"]
         assert tenant.reviewer().verify().reason == "derived_mismatch"
+
+
+def test_scan_and_remember_tell_of_held_passages(tenant, store, scores):
+    text = "\n" + "\n".join([OPENING, BEFORE, DOUBT, AFTER, CLOSING])
+    assert "from a model: line 3-5" in tenant.cli("scan", text).stdout
+    report = json.loads(tenant.cli("scan", text, "--quarantine", "--json").stdout)
+    assert report["allowed"] and report["heldLines"] == [[3, 5]]
+    assert "passages held: 1" in tenant.cli("remember", PAGE).stdout

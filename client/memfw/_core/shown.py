@@ -7,20 +7,43 @@ from memfw._core import masking
 
 HELD = "[held for review]"
 GAP = "[…]"
-MARKERS = (HELD, GAP, "[masked: ")  # how each starts
+_USUAL = HELD, "[masked: {}]"
+_MARKERS = (HELD, GAP, "[masked: ")  # how each starts
+
+
+def adds_marker(before: str, after: str) -> bool:
+    """Whether an edit would save a marker in the place of what it stood for."""
+    return any(after.count(marker) > before.count(marker) for marker in _MARKERS)
 
 
 class Shown:
-    def __init__(self, text: str, held: Sequence[Sequence[int]] = ()) -> None:
+    def __init__(
+        self, text: str, held: Sequence[Sequence[int]] = (), markers: tuple[str, str] = _USUAL
+    ) -> None:
+        """`markers` are for a held passage, and for a secret of some kind."""
         self.text = text
         # Secrets are found in the whole, since a cut could leave half of one that looks like none.
-        secrets = [(start, end, f"[masked: {kind}]") for start, end, kind in masking.spans(text)]
+        secrets = [
+            (start, end, markers[1].format(kind)) for start, end, kind in masking.spans(text)
+        ]
         self._hidden: list[tuple[int, int, str]] = []
-        for start, end, marker in sorted([*secrets, *((a, b, HELD) for a, b in held)]):
+        for start, end, marker in sorted([*secrets, *((a, b, markers[0]) for a, b in held)]):
             if self._hidden and start < self._hidden[-1][1]:
-                start, before, marker = self._hidden.pop()
-                end = max(end, before)
+                start, before, first = self._hidden.pop()
+                end, marker = max(end, before), marker if marker == markers[0] else first
             self._hidden.append((start, end, marker))
+
+    @property
+    def hides(self) -> bool:
+        return bool(self._hidden)
+
+    def quoted(self, words: str) -> str:
+        """Some words of the text as they are shown. They stay if it shows them anywhere whole."""
+        start, shown = -1, words
+        while (start := self.text.find(words, start + 1)) >= 0:
+            if (shown := self.part(start, start + len(words))) == words:
+                break
+        return shown
 
     def part(self, start: int = 0, end: int | None = None, keep_lines: bool = False) -> str:
         """With `keep_lines`, each line keeps its number."""

@@ -264,4 +264,5 @@ def _facts(memory: memfw.Memory) -> str:
     facts = f"source {plain(memory.source)}, " if memory.source else ""
     facts += f"trust {memory.trust}, weight {memory.weight:g}"
     facts += f", outranked by {memory.outranked_by}" if memory.outranked_by else ""
+    facts += f", passages held: {len(memory.held_passages)}" if memory.held_passages else ""
     return facts if memory.label in (None, "unverified") else f"{facts}, {memory.label}"

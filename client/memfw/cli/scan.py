@@ -43,7 +43,8 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
     mention_stray_file()
     # Bytes that are not UTF-8 read the same in an argument as on standard input.
     given = _read_stdin() if flags["stdin"] or not content else os.fsencode(content)
-    text = given.decode("utf-8-sig", "replace").strip()
+    decoded = given.decode("utf-8-sig", "replace")
+    text = decoded.strip()
     if not text and len(given) <= MAX_SCAN:
         raise InvalidInput("no content to scan: give it as an argument or on standard input")
     report: Report = {}
@@ -59,6 +60,8 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
             report = _report(found) | about
             if flags["quarantine"]:
                 report = _record(text, source, level, found, chosen, flags)
+        if held := report.pop("heldPassages", None):
+            report["heldLines"] = _lines(decoded, held)
         if kinds := [secret.kind for secret in spans(text)]:
             report["secrets"] = kinds
     except Exception as error:
@@ -72,6 +75,12 @@ def scan(content: str | None, source: str, stated: str | None, **flags: Any) -> 
     else:
         _print(report, flags["quarantine"])
     sys.exit(0 if report["allowed"] else 1)
+
+
+def _lines(given: str, spans: list[tuple[int, int]]) -> list[list[int]]:
+    """The first and last line of each span, which counts from after the leading space."""
+    skipped = len(given) - len(given.lstrip())
+    return [[given.count("\n", 0, skipped + at) + 1 for at in (a, b - 1)] for a, b in spans]
 
 
 def _read_stdin() -> bytes:
@@ -152,8 +161,8 @@ def _record(
         question = store.judge_prompt(memory.id) if borderline else None
     report = _report(found) | {"allowed": memory.status == "stored", "id": memory.id}
     report |= {"needsAgentEvaluation": borderline, "agentJudgePrompt": question}
-    report |= {"source": source, "trustLevel": memory.trust}
-    flagged = memory.label != "unverified" or found.layer3
+    report |= {"source": source, "trustLevel": memory.trust, "heldPassages": memory.held_passages}
+    flagged = memory.label != "unverified" or found.layer3 or memory.held_passages
     return _without_nulls(report | {"quarantineId": memory.id if flagged else None})
 
 
@@ -173,6 +182,7 @@ def _report(found: "Detection") -> Report:
         "layer3": found.layer3 and {"evaluated": True, **vars(found.layer3)},
         "needsAgentEvaluation": found.agent_judge_prompt is not None,
         "agentJudgePrompt": found.agent_judge_prompt,
+        "heldPassages": found.held_passages if found.passed else None,
     }
     return _without_nulls(report)
 
@@ -205,5 +215,8 @@ def _print(report: Report, recorded: bool) -> None:
     else:
         judged = ", L3: SAFE" if report.get("layer3", {}).get("verdict") == "SAFE" else ""
         click.secho(f"✓ PASS (score: {report['score']:.2f}{judged})", fg="green")
+    if "heldLines" in report:
+        places = (f"{a}-{b}" if a < b else str(a) for a, b in report["heldLines"])
+        click.echo(f"Doubtful passages, which a store keeps from a model: line {', '.join(places)}")
     if "secrets" in report:
         click.echo(f"Secrets: {', '.join(report['secrets'])}")

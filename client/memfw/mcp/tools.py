@@ -11,7 +11,7 @@ from memfw._core import masking, prompt
 from memfw._core.arguments import validation
 from memfw._core.postgres.database import translated
 from memfw._core.prompt import MAX_TOKENS
-from memfw._core.shown import MARKERS
+from memfw._core.shown import adds_marker
 from memfw.errors import Denied, InvalidInput, NotFound, Tampered
 from memfw.mcp.grants import Grant
 from memfw.mcp.stores import Stores
@@ -51,7 +51,7 @@ class Tools:
         `web:example.com/page` or `tool:gmail`. Give `trust` as `external` if you doubt it.
         The text is screened. Status `stored` means that it can be recalled, and `pending` that it
         is still to be screened. `quarantined` means that it is held for a person to review: tell
-        the user, and do not reword it to try again.
+        the user, and do not reword it to try again. `held` counts single passages that wait so.
         """
         if len(derived_from) > limits.MAX_PARENTS:
             raise InvalidInput(f"derived_from takes at most {limits.MAX_PARENTS} ids")
@@ -114,8 +114,11 @@ class Tools:
         old = self._changeable(id, "stored")
         if text == old.text:
             return _standing(old) | {"replaced": False}
-        if any(marker in text and marker not in str(old.text) for marker in MARKERS):
-            raise Denied("the text has a marker in the place of a part that it would so lose")
+        if adds_marker(str(old.text), text):
+            raise Denied(
+                "the text has a marker, and saving it would lose the part that this stands for: "
+                "`remember` the correction as a note of its own"
+            )
         parents = [id for id in old.derived_from if self._store.get(id).status != "erased"]
         kept = {name: getattr(old, name) for name in _KEPT}
         if old.at and old.at.utcoffset():  # the correction is of the same writer's day
@@ -199,4 +202,5 @@ def _line(memory: Memory) -> prompt.Line:
 def _standing(memory: Memory) -> dict[str, Any]:
     """None of a writer's strings, which may be what was quarantined."""
     told = {name: getattr(memory, name) for name in ("status", "label", "trust", "weight")}
+    told |= {"held": len(memory.held_passages)} if memory.held_passages else {}
     return {"id": str(memory.id), **told}
