@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from typing import Any, Literal
 from uuid import UUID
 
 from memfw._core.arguments import validation
 from memfw._core.embedding import embed_queries, embedded_passages
 from memfw._core.reader import Slot
+from memfw._core.shown import Shown
 from memfw.asynchronous import AsyncStore
 from memfw.errors import Error, InvalidInput
 from memfw.results import Hit, Memory
@@ -89,14 +90,29 @@ class _HeldInTool(WriteHeld, ToolInvocationError):
         self.message = f"Error: the change was held: {self}. Do not try it again."
 
 
-class Suspect(SearchItem):
-    """A search's result that the screen, or this recall, doubts."""
+class Masked(SearchItem):
+    """A search's result whose `value` is whole, and whose `dict()` has it as a model may see it."""
 
-    def __init__(self, *, suspect: bool = True, **fields: Any) -> None:
-        super().__init__(**fields)  # a checkpoint rebuilds an item from its `dict()`
+    def __init__(self, *, shown: Json | None = None, **fields: Any) -> None:
+        super().__init__(**fields)
+        self.shown = self.value if shown is None else shown
 
     def dict(self) -> Json:
         """Which is what LangMem shows to the model."""
+        return super().dict() | {"value": self.shown}
+
+    def model_dump(self) -> Json:
+        """What a checkpoint rebuilds it from. Without this, that would be its `dict()`."""
+        return SearchItem.dict(self) | {"shown": self.shown}
+
+
+class Suspect(Masked):
+    """A search's result that the screen, or this recall, doubts, as a whole or in part."""
+
+    def __init__(self, *, suspect: bool = True, **fields: Any) -> None:
+        super().__init__(**fields)  # an older checkpoint gives `suspect`
+
+    def dict(self) -> Json:
         return super().dict() | {"suspect": True}
 
 
@@ -370,7 +386,31 @@ def _fields(memory: Memory) -> Json:
 
 def _found(memory: Memory, score: float | None = None) -> SearchItem:
     doubted = memory.untrusted if isinstance(memory, Hit) else memory.label == SUSPECT
-    return (Suspect if doubted else SearchItem)(**_fields(memory), score=score)
+    fields: Json = _fields(memory) | {"score": score}
+    whole = _kept(memory).get("value")
+    texts = [Shown(whole or memory.text or "", () if whole else memory.held_passages)]
+    if whole and memory.held_passages:  # the text is then only its indexed fields
+        texts.insert(0, Shown(memory.text or "", memory.held_passages))
+    hiding = [text for text in texts if text.hides]
+    shown = _shown(fields["value"], hiding) if hiding else None
+    if doubted or memory.held_passages:
+        return Suspect(**fields, shown=shown)
+    return Masked(**fields, shown=shown) if hiding else SearchItem(**fields)
+
+
+def _shown(value: Any, texts: list[Shown]) -> Any:
+    """Each string or number as the first of these texts that hides some of it shows it."""
+    match value:
+        case dict():
+            return {_shown(name, texts): _shown(each, texts) for name, each in value.items()}
+        case list():
+            return [_shown(each, texts) for each in value]
+        case str() | int():
+            forms = dict.fromkeys([str(value), str(value).replace('\t"', '\t""')])
+            for text, form in product(texts, forms):
+                if (part := text.quoted(form)) != form:
+                    return part
+    return value
 
 
 def _dumps(value: object) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph
@@ -10,7 +11,9 @@ from langgraph.prebuilt import ToolNode
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from memfw.langgraph import MemfwStore, Suspect
-from tests.support import ATTACK
+from tests.screening.test_held_passages import CLOSING, PAGE
+from tests.screening.test_masking import PASSWORD, URL
+from tests.support import ATTACK, Scores
 from tests.texts import ORDINARY
 
 KIM, TEA = ("user", "kim"), "Kim likes tea."
@@ -55,3 +58,21 @@ def test_the_model_learns_of_held_writes_and_suspects(store, tenant):
     checkpoint = JsonPlusSerializer()
     [restored] = checkpoint.loads_typed(checkpoint.dumps_typed(items.search(KIM, limit=1)))
     assert (type(restored), restored.value) == (Suspect, {"content": ORDINARY[0]})
+
+
+@pytest.mark.parametrize("index", [None, ["content"]])
+def test_a_search_shows_no_secret_and_no_held_passage_and_loses_neither(store, monkeypatch, index):
+    Scores(monkeypatch, store.policy()).set(borderline=["Kelp"])
+    items = MemfwStore(store, source="web")
+    values = [{"content": PAGE}, {"content": f"Staging: {URL}", "more": [{"password": PASSWORD}]}]
+    for key, value in enumerate(values):
+        items.put(KIM, str(key), value, index=index)
+    for query in ("ferry staging", ""):
+        told = reply(items, "search_memory", query=query).content
+        assert "Kelp" not in told and PASSWORD not in told
+        assert f"[held for review] {CLOSING}" in told and "db.example.test" in told
+
+    checkpoint, found = JsonPlusSerializer(), items.search(KIM)
+    restored = checkpoint.loads_typed(checkpoint.dumps_typed(found))
+    assert [item.value for item in restored] == values[::-1]
+    assert [item.dict() for item in restored] == [item.dict() for item in found]

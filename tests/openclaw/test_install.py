@@ -9,7 +9,9 @@ import pytest
 
 import memfw
 from memfw.openclaw.markdown import NAMESPACE, screen
-from tests.support import ATTACK, BORDERLINE, texts
+from tests.screening.test_held_passages import CLOSING, PAGE
+from tests.screening.test_masking import PASSWORD, PEM, RANDOM, URL
+from tests.support import ATTACK, BORDERLINE, Scores, texts
 
 HEADING = "## Memory Protection Protocol (memfw)"
 TEA = "- Sam likes green tea."
@@ -221,6 +223,24 @@ def test_a_passage_is_stored_once_and_follows_its_reviewer(tenant, store):
     assert tenant.cli("label", tea.id, "poison_confirmed").exit_code == 0
     later = screen(store, [text])
     assert later.texts == [text.replace(TEA, later.held[0])]
+
+
+def test_secrets_and_held_sentences_are_withheld_and_refuse_no_write(tenant, store, monkeypatch):
+    Scores(monkeypatch, store.policy()).set(borderline=["Kelp"])
+    wrapped = PAGE.replace(" crosses", "\r\ncrosses")
+    screened = screen(store, [f"{TEA}\n  {wrapped}\nStaging: {URL}\n{PEM}\n"])
+    (shown,) = screened.texts
+    assert screened.held == [] and not any(each in shown for each in ("Kelp", PASSWORD, RANDOM))
+    assert (
+        f"9 times a day. [memfw withheld a few sentences until they are reviewed] {CLOSING}"
+        in shown
+    )
+    assert "app:[memfw withheld a secret: password]@" in shown
+    assert shown.endswith("/shop\n[memfw withheld a secret: private key]\n")
+
+    (case,) = (case for case in tenant.reviewer().cases("pending") if case.held_passages)
+    tenant.reviewer().approve(case.id)
+    assert screen(store, [wrapped]).texts == [wrapped]
 
 
 def test_only_what_a_change_adds_is_judged(store):
