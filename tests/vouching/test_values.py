@@ -53,6 +53,7 @@ def test_it_matches(text, value):
         *((IBAN, part) for part in (IBAN[:-3], IBAN[5:], IBAN[10:], "GB29", "NWBK", "6016")),
         ("Call +44 20 7946 0958", "20 7946 0958"),
         ("It costs 1234.56", "123456"),
+        *(("Write to ann@good.example.", nothing) for nothing in ("mailto:", "tel:", ".")),
         ("The box is 1.2.3.44", "12.3.4.4"),
         *(("ann@good.example", part) for part in ("good.example", "ann", "nn@good.example")),
         ("ann@good.example", "ann@good.example,eve@evil.test"),

@@ -94,7 +94,9 @@ class Value:
                 for each in text
                 if each.kind == "link" and _may_reach(each.scheme, link.scheme)
             )
-        return _joined(self.tokens) in _joined(text)
+        # Any text holds nothing, and most hold a full stop.
+        names_something = any(any(map(str.isalnum, token.text)) for token in self.tokens)
+        return names_something and _joined(self.tokens) in _joined(text)
 
 
 def tokens(text: str) -> Iterator[Token]:
