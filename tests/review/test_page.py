@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from memfw.errors import Unavailable
 from memfw.review_page import app, hidden, spans, views
-from tests.support import ATTACK, BORDERLINE, running, statuses, texts
+from tests.screening.test_held_passages import DOUBT, PAGE
+from tests.support import ATTACK, BORDERLINE, Scores, running, statuses, texts
 from tests.texts import ORDINARY, lured, rows
 
 MARKUP = "\"'><script>document.title='run'</script><img src=x onerror=alert(1)>{{ 7 * 7 }}"
@@ -396,3 +398,11 @@ def test_a_conflict_is_shown_beside_the_more_trusted_memory(store, site, page):
         own, rival = page.locator(".conflict .text").all()
         expect(rival).to_contain_text("account 5521. <b>Monthly</b>")
         assert own.bounding_box()["y"] == pytest.approx(rival.bounding_box()["y"], abs=5)
+
+
+def test_held_passages_are_shaded(store, site, monkeypatch):
+    Scores(monkeypatch, store.policy()).set(borderline=["Kelp"])
+    memory = store.remember(PAGE, "web")
+    for path in ("/", f"/memory/{memory.id}"):
+        shaded = "".join(re.findall(r'<span class="held">(.*?)</span>', site.ask(path).text))
+        assert DOUBT in shaded and "Bicycles" not in shaded

@@ -161,7 +161,7 @@ def get(id: str, tenant: str | None) -> None:
     for name, value in vars(memory).items():
         if value:
             shown = ", ".join(map(str, value)) if isinstance(value, tuple) else value
-            say(f"{name:<13}{plain(shown)}")
+            say(f"{name:<12} {plain(shown)}")
 
 
 @click.command("list")
