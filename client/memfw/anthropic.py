@@ -10,7 +10,7 @@ from uuid import UUID
 
 from memfw._core.arguments import validation
 from memfw._core.invisible import is_hidden
-from memfw._core.shown import Shown, adds_marker
+from memfw._core.shown import Shown, adds_marker, unmasks
 from memfw.errors import Error
 from memfw.results import Memory
 from memfw.store import Store
@@ -198,6 +198,8 @@ class MemoryTool(BetaAbstractMemoryTool):
     def _edit(self, file: Memory, path: str, text: str) -> Json:
         if not at_least(self._level, file.trust):
             raise _Held(file.id, "outranked")
+        if unmasks(_content(file), text):
+            raise ToolError("Error: This would expose a masked secret. Keep the words around it.")
         return self._version(path, text, file) | {"replaces": file}
 
     def _write(self, *versions: Json) -> list[Memory]:

@@ -7,7 +7,7 @@ import pytest
 
 from memfw.anthropic import MemoryTool
 from tests.screening.test_held_passages import PAGE
-from tests.screening.test_masking import PEM, RANDOM
+from tests.screening.test_masking import PASSWORD, PEM, RANDOM
 from tests.support import ATTACK, BORDERLINE, Scores, endpoint
 from tests.texts import LEASE
 
@@ -235,3 +235,13 @@ def test_a_view_leaves_out_secrets_and_held_passages_and_keeps_line_numbers(stor
     assert shown.endswith(f"{len(text.splitlines())}\tThe end.")
     edit = {"command": "str_replace", "path": KIM, "old_str": "[held for review]", "new_str": ""}
     assert "Edit around it" in replies(MemoryTool(store, source="web"), edit)[0]
+
+
+def test_no_edit_unmasks_a_secret_and_one_can_replace_it(store):
+    def edit(old, new):
+        return {"command": "str_replace", "path": KIM, "old_str": old, "new_str": new}
+
+    edits = edit("password:", "Log in with"), edit(PASSWORD, "Autumn-Fig-71x")
+    _, refused, replaced = replies(MemoryTool(store), create(KIM, f"password: {PASSWORD}"), *edits)
+    assert "would expose" in refused and replaced.endswith("password: [masked: password]")
+    assert [memory.text for memory in store.list()] == ["password: Autumn-Fig-71x"]

@@ -16,6 +16,13 @@ def adds_marker(before: str, after: str) -> bool:
     return any(after.count(marker) > before.count(marker) for marker in _MARKERS)
 
 
+def unmasks(before: str, after: str) -> bool:
+    """Whether an edit keeps a secret, but takes away what marked it as one."""
+    secrets = {before[start:end] for start, end, _ in masking.spans(before)}
+    was, now = (masking.masked(text) if secrets else "" for text in (before, after))
+    return any(secret in now and secret not in was for secret in secrets)
+
+
 class Shown:
     def __init__(
         self, text: str, held: Sequence[Sequence[int]] = (), markers: tuple[str, str] = _USUAL
