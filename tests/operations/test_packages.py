@@ -56,6 +56,6 @@ def test_a_package_that_differs_from_the_index_is_not_installed(channel, tmp_pat
     assert (tmp_path / "good/pgvector").read_bytes() == b"as built"
     file = "pgvector-0.8-0.tar.bz2"
     (folder / file).write_bytes(package(records[file], b"altered"))
-    with pytest.raises(Exception, match="hash mismatch .*pgvector"):
+    with pytest.raises(Exception, match=r"hash mismatch .*pgvector"):
         fetch._install(18, tmp_path / "bad")
     assert not (tmp_path / "bad/pgvector").exists()

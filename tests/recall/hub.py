@@ -56,16 +56,19 @@ def serving(hub):
             size, etag = len(hub.files[file]), f'"{hub.etag(file)}"'
             if size <= LARGE:
                 return self.reply(200, {"ETag": etag, "Content-Length": size})
-            self.redirect(file, {"X-Linked-Etag": etag, "X-Linked-Size": size})
+            return self.redirect(file, {"X-Linked-Etag": etag, "X-Linked-Size": size})
 
         def do_GET(self):
             stored = self.path.startswith("/storage/")
             file = self.path.split("/", 2 if stored else 5)[-1]
             if file not in hub.files:
                 return self.reply(404, {"Content-Length": 0})
-            data = hub.damaged.get(file, hub.files[file])
-            if len(data) > LARGE and not stored:
+            if len(hub.files[file]) > LARGE and not stored:
                 return self.redirect(file, {})
+            return self.send_file(file)
+
+        def send_file(self, file):
+            data = hub.damaged.get(file, hub.files[file])
             start = int(self.headers.get("Range", "0").removeprefix("bytes=").partition("-")[0])
             hub.sent.append((file, start))
             self.reply(206 if start else 200, {"Content-Length": len(data) - start})
