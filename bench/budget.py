@@ -51,6 +51,7 @@ def _sets(sealed: bool) -> Iterator[tuple[str, list[str], list[Asked]]]:
     yield "pages of 25 encyclopaedia passages", pages, answerable
     talks = conversations.sets()
     yield "chats, a session each", *_sessions(talks["LoCoMo"][0])
+    yield "assistant chats", *_sessions(*talks["LongMemEval, pooled"][:2])
     if sealed:
         yield "sealed: assistant chats", *_sessions(*talks["sealed LongMemEval, pooled"][:2])
 
