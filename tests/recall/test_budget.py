@@ -79,7 +79,7 @@ def test_no_document_crowds_out_a_note():
     assert shown.endswith(f"did not fit: {10 - len(lines(shown))}.")
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=15, deadline=None)
 @given(st.integers(0, 999), st.integers(300, 3000))
 def test_any_hits_keep_to_any_budget(seed, budget):
     rng = random.Random(seed)

@@ -22,7 +22,7 @@ DERIVED = {
     "checkpoints": {"map"},
     "entries": {"index", "memory", "chain", "nodes"},
     "contents": {"written", "fingerprint", "opening", "index_version", "line"},
-    "memories": {"verdict"},
+    "memories": {"verdict", "partly_held"},
     "vectors": {"part", "namespace", "model"},
     "exemplars": {"part", "model"},
     "notes": {"memory"},
@@ -33,6 +33,7 @@ ALL_DERIVED = ("words", "namespaces", "map_nodes", "origins")
 VALUES = {
     "text": ("{0} || 'x'", "''"),
     "bytea": ("set_byte({0}, 0, get_byte({0}, 0) # 1)", "substr({0}, 1, 3)"),
+    "bool": ("NOT {0}", "NOT {0}"),
     "int4": ("{0} + 1", "-2147483648"),
     "int8": ("{0} + 1", "9223372036854775807"),
     "uuid": ("md5({0}::text)::uuid", "'00000000-0000-0000-0000-000000000000'"),

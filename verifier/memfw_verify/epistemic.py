@@ -64,7 +64,7 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
             rule(entry["v"] > 1, "format 1 has no such kind")
             rule(by is not None, "a second screen names no reviewer")
             differs = detail["finding"] != state["screen"] or passages != state.get("passages")
-            rule(differs, "neither the finding nor the held passages change")
+            rule(differs, "the finding does not change, nor do the held passages")
             state = {name: value for name, value in state.items() if name != "passages"}
             change = {"screen": detail["finding"]}
             if detail["finding"] == LIKELY and state["verdict"] == "safe":
