@@ -114,3 +114,16 @@ def test_processes_that_start_together_download_once(hub):
     processes = [hub.start(*embedding(DEFAULT)) for _ in range(2)]
     assert all(process.communicate()[0].endswith(WORKS) for process in processes)
     assert hub.sent == [(TOKENIZER, 0), (MINILM_FILE, 0)]
+
+
+def test_only_a_command_that_embeds_downloads(hub, tenant):
+    def run(*command):
+        return hub.run("-m", "memfw", *command, MEMFW_CREDENTIALS=str(tenant.folder))
+
+    with tenant.connect() as store:
+        store.remember("I like tea.", source="user")
+    assert "I like tea." in run("list")
+    assert "verified" in run("verify")
+    assert hub.sent == []
+    assert "I like tea." in run("recall", "tea")
+    assert hub.sent == [(TOKENIZER, 0), (MINILM_FILE, 0)]
