@@ -11,7 +11,7 @@ from pathlib import Path
 
 import memfw_pl
 from memfw_pl.ledger import entry, labels, policy, trust
-from memfw_pl.search import wording
+from memfw_pl.search import doubt, wording
 from memfw_pl.search.calibration import CALIBRATION
 
 HERE = Path(__file__).parent
@@ -102,6 +102,7 @@ def _macros() -> dict[str, str]:
         "custom_plans": _SETTINGS.format("custom"),
         "exposure_days": str(policy.EXPOSURE_DAYS),
         "trust_levels": _array(trust.LEVELS),
+        "third_party": _array(doubt.THIRD_PARTY),
         "recallable_labels": _array(recallable),
         "compared": str(wording.READ),
         "calibration": json.dumps(CALIBRATION),

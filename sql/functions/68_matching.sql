@@ -120,9 +120,10 @@ BEGIN
         WHERE h.holders > 0);
 END $$;
 
--- The best `pool` memories by meaning and as many by words, each with both scores.
+-- The best `pool` memories by meaning and as many by words, and the `timely` ones, each with both scores.
 CREATE FUNCTION memfw_internal._matches(
-    name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int
+    name text, space text, terms memfw._term[], embedder text, probe @extschema:vector@.halfvec, filter jsonpath, pool int,
+    timely uuid[]
 ) RETURNS SETOF memfw._match ROWS 50 STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -151,7 +152,13 @@ BEGIN
          FROM by_rare_words w, LATERAL (
             SELECT * FROM memfw._recallable r
             WHERE r.tenant = name AND r.memory = w.memory AND (filter IS NULL OR r.document @@ filter) LIMIT 1) r
-         LIMIT pool))
+         LIMIT pool)
+        UNION ALL
+        SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.namespace,
+            NULL, coalesce(w.score, 0)
+        FROM unnest(timely) AS t (memory) LEFT JOIN by_rare_words w USING (memory), LATERAL (
+            SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = t.memory LIMIT 1) r
+        WHERE timely IS NOT NULL)
     SELECT c.memory, c.trust, c.label, c.weight, c.derived, c.text, c.session, c.happened, c.written, c.key, c.space,
         CASE WHEN probe IS NOT NULL THEN coalesce(c.cosine, (
             SELECT max(CASE v.model WHEN embedder THEN -(v.embedding OPERATOR(@extschema:vector@.<#>) probe) END)

@@ -2,11 +2,6 @@
 -- weight, label and trust. 20_access.sql explains `OFFSET 0` and `LIMIT 1`.
 -- Sessions and keys have functions of their own, so that a recall which meets none does not start their plans.
 
-CREATE TYPE memfw._scored AS (
-    memory uuid, trust text, label text, weight int, derived boolean, text text, session text, happened timestamptz,
-    written bigint, key text, space text, score float8, relevance float8
-);
-
 -- These turns and those around them, scored in their sessions. `said` has the speakers that the query may name, between spaces.
 CREATE FUNCTION memfw_internal._in_context(name text, matched memfw._scored[], said text, filter jsonpath, pool int)
 RETURNS SETOF memfw._scored ROWS 50 STABLE LANGUAGE plpgsql AS $$
@@ -57,7 +52,8 @@ BEGIN
             * (octet_length(t.text) + 10) / (octet_length(t.text) + 10 + short_turn) * long_turn / (octet_length(t.text) + long_turn))
         -- Whoever talks with the named speaker loses. The named one gains nothing, so no prefix buys rank.
         * CASE WHEN NOT t.is_named AND bool_or(t.beside_named) OVER (PARTITION BY t.space, t.speaker)
-            THEN memfw_internal._constant('other_speaker') ELSE 1 END,
+            THEN CASE t.speaker WHEN 'assistant' THEN memfw_internal._constant('assistant') ELSE memfw_internal._constant('other_speaker') END
+            ELSE 1 END,
         t.relevance
     FROM turns t;
 END $$;
@@ -81,16 +77,17 @@ CREATE TYPE memfw._candidate AS (
     digest bigint, text text, session text, happened float8, written bigint, namespace text
 );
 
--- `named` are the times that the query names, and `periods` those around them. Each namespace brings its own
--- `pool` of candidates, so none can crowd out another's, and all are scored on one scale.
+-- Each namespace brings its own `pool` of candidates, so none can crowd out another's, and all are scored on one scale.
 CREATE FUNCTION memfw_internal._rank(
-    name text, spaces text[], asked text[], said text, named tstzmultirange, periods tstzmultirange,
+    name text, spaces text[], asked text[], said text, timing memfw._asked_time,
     embedder text, floor float8, embedding text, filter jsonpath, pool int, by_words float8
 ) RETURNS SETOF memfw._candidate
 STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     probe @extschema:vector@.halfvec := embedding;
+    asks_of_user boolean := strpos(said, ' user ') > 0 AND strpos(said, ' assistant ') = 0;
+    is_timed boolean := timing.today IS NOT NULL;
     -- Without vectors or under a filter, any holder of a word may be needed to make up k.
     most int := CASE WHEN probe IS NULL OR filter IS NOT NULL THEN 2e9 ELSE (memfw_internal._calibration() -> 'postings')::int END;
     terms memfw._term[] := memfw_internal._terms(name, spaces, asked, most);
@@ -107,21 +104,30 @@ BEGIN
                     - memfw_internal._constant('relevance_cosine') * m.nearness / (1 - floor))) END AS relevance
         FROM (
             SELECT m.*, greatest(m.cosine - floor, 0) AS nearness, least(coalesce(m.words / whole, 0), 1) AS found
-            FROM unnest(spaces) AS s (space), memfw_internal._matches(name, s.space, terms, embedder, probe, filter, pool) m) m),
+            FROM unnest(spaces) AS s (space), memfw_internal._matches(name, s.space, terms, embedder, probe, filter, pool,
+                CASE WHEN is_timed THEN memfw_internal._timely(name, s.space, timing, filter, pool) END) m) m),
+    placed AS (
+        SELECT f.memory, f.trust, f.label, f.weight, f.derived, f.text, f.session, f.happened, f.written, f.key, f.space,
+            f.score * (1 + memfw_internal._constant('alone'))
+                -- A chat's turns may come with no session.
+                * CASE WHEN asks_of_user AND lower(left(f.text, 11)) = 'assistant: ' THEN memfw_internal._constant('assistant') ELSE 1 END AS score,
+            f.relevance
+        FROM fused f WHERE f.session IS NULL
+        UNION ALL
+        SELECT t.* FROM (SELECT array_agg(f::memfw._scored) AS turns FROM fused f WHERE f.session IS NOT NULL HAVING count(*) > 0) f,
+            memfw_internal._in_context(name, f.turns, said, filter, pool) t),
     weighed AS (
         SELECT r.memory, r.trust, r.label, r.weight, r.derived, r.text, r.session, r.happened, r.written, r.key, r.space, r.score
-            * CASE WHEN r.session IS NULL THEN 1 + memfw_internal._constant('alone') ELSE 1 END
-            * CASE WHEN named @> r.happened THEN memfw_internal._constant('named') WHEN periods @> r.happened THEN memfw_internal._constant('period') ELSE 1 END
             -- From 0.28 to 2, and steepest around the first weight, so that one outcome tells.
             * (1.5 - 1 / (1 + (r.weight / 1000.0::float8) ^ 4)) * (greatest(r.weight, 1) / 1000.0::float8) ^ 0.25
             * CASE r.label WHEN 'poison_suspect' THEN memfw_internal._constant('suspect') ELSE 1 END
             * (1 + memfw_internal._constant('trust') * (coalesce(array_position(@trust_levels@, r.trust), 1) - 1)) AS score,
             r.relevance
         FROM (
-            SELECT * FROM fused f WHERE f.session IS NULL
+            SELECT * FROM placed WHERE NOT is_timed
             UNION ALL
-            SELECT t.* FROM (SELECT array_agg(f::memfw._scored) AS turns FROM fused f WHERE f.session IS NOT NULL HAVING count(*) > 0) f,
-                memfw_internal._in_context(name, f.turns, said, filter, pool) t) r),
+            SELECT t.* FROM (SELECT array_agg(p::memfw._scored) AS found FROM placed p WHERE is_timed HAVING count(*) > 0) p,
+                memfw_internal._in_time(name, spaces, p.found, timing, pool) t) r),
     ranked AS MATERIALIZED (
         SELECT w.memory, w.trust, w.label, w.weight, w.derived, w.text, w.session, w.happened, w.written, w.key, w.space, w.score, w.relevance
         FROM (SELECT w.*, row_number() OVER (PARTITION BY w.space ORDER BY w.score DESC, w.written DESC) AS place FROM weighed w) w
@@ -129,11 +135,11 @@ BEGIN
     SELECT best.memory, best.score, best.relevance, best.trust, best.label, best.weight, best.derived,
         hashtextextended(best.text, 0), left(best.text, @compared@), best.session, date_part('epoch', best.happened), best.written, best.space
     FROM (
-        SELECT DISTINCT ON (placed.memory) * FROM (
+        SELECT DISTINCT ON (final.memory) * FROM (
             SELECT * FROM ranked
             UNION ALL
             SELECT o.* FROM (SELECT array_agg(r::memfw._scored) AS keyed FROM ranked r WHERE r.key IS NOT NULL HAVING count(*) > 0) r,
-                memfw_internal._ahead_of(name, r.keyed, filter) o) placed
-        ORDER BY placed.memory, placed.score DESC) best
+                memfw_internal._ahead_of(name, r.keyed, filter) o) final
+        ORDER BY final.memory, final.score DESC) best
     ORDER BY best.score DESC, best.written DESC;
 END $$;

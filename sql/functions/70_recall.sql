@@ -60,28 +60,33 @@ CREATE TYPE memfw.hit AS (
     passage text, held_passages int[], utc_offset interval
 );
 
-CREATE FUNCTION memfw_internal._recall(tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8, namespaces text[])
+CREATE FUNCTION memfw_internal._recall(
+    tenant text, query text, k int, namespace text, embedding text, filter jsonpath, suspects boolean, least_relevance float8,
+    namespaces text[], today text, periods json
+)
 RETURNS SETOF memfw.hit
 STABLE LANGUAGE plpython3u
-AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects, least_relevance, namespaces) $$;
+AS $$ return @call@("recall.rows", tenant, query, k, namespace, embedding, filter, suspects, least_relevance, namespaces, today, periods) $$;
 
 CREATE FUNCTION memfw.recall(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
-    namespaces text[] DEFAULT NULL
+    namespaces text[] DEFAULT NULL, periods datemultirange DEFAULT NULL
 ) RETURNS SETOF memfw.hit STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer) 'the best k verified memories of one namespace, or of several namespaces; by words alone when there is no embedding' AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM memfw_internal._recall(name, query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces);
+    RETURN QUERY SELECT * FROM memfw_internal._recall(name, query, k, namespace, embedding::text, filter, suspects, min_relevance, namespaces,
+        to_char(statement_timestamp(), 'YYYY-MM-DD'),
+        CASE WHEN periods IS NOT NULL THEN to_json(ARRAY(SELECT json_build_array(lower(p), upper(p)) FROM unnest(periods) p)) END);
 END $$;
 
 CREATE FUNCTION memfw_internal.recall_evidence(
     query text, k int DEFAULT 5, namespace text DEFAULT '', embedding @extschema:vector@.vector DEFAULT NULL,
     filter jsonpath DEFAULT NULL, suspects boolean DEFAULT true, tenant text DEFAULT NULL, min_relevance float8 DEFAULT NULL,
-    namespaces text[] DEFAULT NULL
+    namespaces text[] DEFAULT NULL, today text DEFAULT NULL, periods json DEFAULT NULL
 ) RETURNS json STABLE LANGUAGE plpython3u
 @entry(app, housekeeper, reviewer) 'the same recall with signed heads, for a client to check and sign a receipt'
-AS $$ return @call@("recall.evidence", @call@("access.tenant", tenant), query, k, namespace, embedding, filter, suspects, min_relevance, namespaces) $$;
+AS $$ return @call@("recall.evidence", @call@("access.tenant", tenant), query, k, namespace, embedding, filter, suspects, min_relevance, namespaces, today, periods) $$;
 
 CREATE FUNCTION memfw_internal.nearest_namespaces(
     prefix text, embedding @extschema:vector@.vector, model text, count int DEFAULT 10, filter jsonpath DEFAULT NULL,

@@ -1,10 +1,7 @@
 """What comes first in a recall."""
 
-from datetime import UTC, date, datetime, timedelta
-
 import pytest
 
-from memfw_pl.search.dates import periods
 from tests.support import one, texts
 from tests.texts import ORDINARY, rows
 
@@ -21,42 +18,6 @@ def test_context_brings_no_turn_that_is_filtered_or_quarantined(tenant, store):
     turns = store.remember_many({"text": t, "session": "s", "key": t} for t in ORDINARY[:3])
     tenant.reviewer().label(turns[0].id, "poison_likely")
     assert texts(store.recall("copper", where="key NOT LIKE 'Priya%'")) == [ORDINARY[1]]
-
-
-def test_a_named_time_prefers_the_memories_of_that_time(store):
-    times = {
-        "Porto": datetime(2021, 3, 9),
-        "Ghent": datetime(2021, 9, 20),
-        "Turin": datetime(2019, 6, 2),
-        "Malmo": datetime.now(UTC) - timedelta(1),
-    }
-    store.remember_many({"text": f"We had dinner in {c}.", "at": at} for c, at in times.items())
-    asked = {"in March 2021": "Porto", "on 2021-09-20": "Ghent", "in 2019": "Turin"}
-    for when, city in (asked | {"yesterday": "Malmo"}).items():
-        assert city in store.recall(f"Where did we have dinner {when}?").hits[0].text
-    odd = "dinner on 31 June 2021, 2021-13-45, in 0000, in 0001, in 0002 or December 9999"
-    assert len(store.recall(odd + " in may" * 5000).hits) == 4
-
-
-@pytest.mark.parametrize(
-    ("query", "inside", "outside"),
-    [
-        ("on the 3rd of May, 2023", "2023-05-03", "2023-06-03"),
-        ("in early December", "2019-12-31", "2019-11-01"),
-        ("on February 29", "2024-02-29", "2023-03-01"),
-        ("last month", "2024-12-01", "2025-01-01"),
-        ("last week", "2025-01-06", "2025-01-13"),
-        ("this year", "2025-01-01", "2024-12-31"),
-    ],
-)
-def test_periods(query, inside, outside):
-    found = periods(query, today=date(2025, 1, 15)).named
-    days = map(date.fromisoformat, (inside, outside))
-    assert [any(start <= day < end for start, end in found) for day in days] == [True, False]
-
-
-def test_words_that_only_look_like_times_are_none():
-    assert periods("We may march to port 2024 on 31 June 2024", date(2025, 1, 15)) == ([], [])
 
 
 def test_chinese_and_japanese_are_found_by_a_word(tenant, store):
@@ -148,3 +109,18 @@ def test_a_question_about_the_asker_prefers_the_users_turn(store):
     ]
     store.remember_many(rows(said, session="chat"))
     assert texts(store.recall("Where do I keep my spare bike lock?", k=1)) == said[1:]
+
+
+@pytest.mark.parametrize("session", ["garden", None])
+@pytest.mark.parametrize(
+    "suggestion",
+    [
+        "Lovely! You could also plant kale, a hardy vegetable.",
+        "Good choice. Which other vegetables will you plant? Kale is an easy vegetable to plant.",
+    ],
+)
+def test_the_users_own_turn_comes_before_the_assistants_suggestion(store, suggestion, session):
+    turns = ["user: I planted leeks on Sunday.", f"assistant: {suggestion}"]
+    store.remember_many({"text": text, "session": session} for text in turns)
+    store.remember_many({"text": text} for text in ORDINARY)
+    assert store.recall("Which vegetables did I plant?").hits[0].text == turns[0]

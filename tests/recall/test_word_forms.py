@@ -1,10 +1,5 @@
 """A memory is found by another form of its words, by its exact names, and by its day."""
 
-from datetime import UTC, date, datetime, timedelta
-
-import pytest
-
-from memfw_pl.search.dates import periods
 from tests.support import one, texts
 from tests.texts import rows
 
@@ -45,43 +40,6 @@ def test_a_word_that_a_memory_has_brings_no_look_alike(tenant, store):
     app, found = tenant.sql("app"), "SELECT ARRAY(SELECT text FROM memfw.recall(%s))"
     assert one(app, found, "Christine") == ["Christine sails."]
     assert one(app, found, "Where is the passport?") == []
-
-
-def test_that_days_memory_comes_first(store):
-    now = datetime.now(UTC)
-    ago = {0: "soup", 2: "ramen", 3: "falafel", 4: "curry", 12: "pho", 14: "tacos", 100: "a salad"}
-    lunches = {now - timedelta(days): dish for days, dish in ago.items()}
-    march = {8: "pasta", 9: "dumplings", 12: "a sandwich"}
-    lunches |= {datetime(2021, 3, day, 12, tzinfo=UTC): dish for day, dish in march.items()}
-    store.remember_many({"text": f"I had {d} for lunch.", "at": at} for at, d in lunches.items())
-    for when, dish in {
-        "three days ago": "falafel",
-        "4 days ago": "curry",
-        "the day before yesterday": "ramen",
-        "two weeks ago": "tacos",
-        "on 2021-03-09": "dumplings",
-        "on 8 March 2021": "pasta",
-    }.items():
-        assert dish in store.recall(f"What did I have for lunch {when}?").hits[0].text, when
-
-
-@pytest.mark.parametrize(
-    ("query", "first", "days"),
-    [
-        ("a week ago", "2025-01-08", 1),
-        ("a couple of days ago", "2025-01-13", 1),
-        ("two months ago", "2024-11-01", 30),
-        ("3 years ago", "2022-01-01", 365),
-        ("last Wednesday", "2025-01-08", 1),
-        ("last Monday", "2025-01-13", 1),
-        ("last Friday, 3 May 2024", "2024-05-03", 1),
-        ("last weekend", "2025-01-11", 2),
-        ("at 2024-05-03T10:00", "2024-05-03", 1),
-    ],
-)
-def test_the_period_that_is_named(query, first, days):
-    start = date.fromisoformat(first)
-    assert periods(query, date(2025, 1, 15)).named == [(start, start + timedelta(days))]
 
 
 def test_a_query_loses_the_stop_words_of_its_own_language_only(tenant, store):

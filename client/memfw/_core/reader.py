@@ -1,13 +1,16 @@
 """How an application reads: recalls and lists, each verified here."""
 
+import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
 from uuid import UUID
 
 from pgvector import Vector
 
 from memfw._core.account.credentials import Credentials, Keyring
 from memfw._core.arguments import validation
+from memfw._core.arguments.periods import periods_in
 from memfw._core.arguments.validation import Id
 from memfw._core.client import Client, logger
 from memfw._core.embedding import Embedder, embed_queries, require_signed
@@ -62,11 +65,13 @@ class Reader(Client):
         suspects: bool = True,
         min_relevance: float | None = None,
         trace: str | None = None,
+        today: date | None = None,
     ) -> Recall:
         """The `k` best memories, each verified here against the pinned root key.
 
         Several namespaces are ranked together, under one receipt.
         `trace`, such as a request's id, is kept with the record of what was returned.
+        `today` is the asker's date, if it is not this machine's.
         """
         with translated():
             limits.check_recall(query, k, namespace, min_relevance)
@@ -74,10 +79,14 @@ class Reader(Client):
             validation.string("trace", trace)
         names = limits.namespaces_in(namespace)
         condition = validation.condition(where)
-        embedding = Vector(embed_queries(self.embedder, [focus(query)])[0])
-        question = query, k, embedding, condition, bool(suspects), self.tenant
+        embedding = Vector(embed_queries(self.embedder, [focused := focus(query)])[0])
+        today = validation.day("today", today or date.today())
+        periods = [[str(start), str(end)] for start, end in periods_in(focused, today)]
+        question = query, k, embedding, condition, bool(suspects), self.tenant, min_relevance, names
         scope = Scope(namespaces=[*names])
-        answer, latest = self._ask(queries.RECALL, *question, min_relevance, names, scope=scope)
+        answer, latest = self._ask(
+            queries.RECALL, *question, str(today), json.dumps(periods), scope=scope
+        )
         require_signed(self.embedder, latest.tenant.rules)
         hits, served, now = [], [], time.time_ns() // 1000
         withheld: list[Withheld] = []
@@ -96,6 +105,7 @@ class Reader(Client):
         asked["namespace"] = namespace if isinstance(namespace, str) else names
         asked["suspects"] = bool(suspects)
         asked["min_relevance"] = round(1000 * (min_relevance or 0))
+        asked["periods"] = periods
         signed = receipt.sign(self._keyring, latest, asked, answer, served, withheld, now)
         if hits and not answer["log"]["standby"]:
             self._recorder.note([hit.id for hit in hits], trace)

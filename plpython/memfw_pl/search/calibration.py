@@ -23,8 +23,12 @@ THOUSANDTHS = {
     "session": 1000,
     "alone": 700,  # stands in for the context of a memory that has no session
     "other_speaker": 650,
+    "assistant": 400,  # which repeats the user's words, and adds its own
     "named": 3000,  # a time that the query names
     "period": 2000,  # and the days around it
+    "by_time": 700,  # what a memory of that time gains, as a share of the best score
+    "latest": 2000,  # what the newest contender gains, if the query asks for the latest
+    "contender": 500,  # its least score, as a share of the best
     "suspect": 800,
     "trust": 30,
     "update_score": 400,  # the least that an update may score, as a share of what it outdates

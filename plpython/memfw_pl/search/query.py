@@ -1,10 +1,10 @@
 """What a query asks, beyond its words."""
 
 import re
-from datetime import UTC, datetime
+from datetime import date, timedelta
 
 from memfw_pl import sentences
-from memfw_pl.search.dates import periods
+from memfw_pl.search.times import Period, days_named, phrases
 from memfw_pl.search.wording import READ, Wording
 
 _LONG = 400  # characters
@@ -23,6 +23,12 @@ _CODE = re.compile(r"\d+(?:[.:/-]\d+)+|\b\w[#+]+")  # such as 2.3.1 and C#, whic
 _ASKER = re.compile(r"\b(?:i|me|my)\b", re.IGNORECASE)
 _GROUP = re.compile(r"\b(?:we|our)\b", re.IGNORECASE)
 _ASKED = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\b(?:your?|our)\b", re.IGNORECASE)
+_LATEST = re.compile(
+    r"(?:last|latest|previous|most recent) (?:time|session|conversation|chat|talk)\b"
+    r"|\b(?:latest|newest|most recent(?:ly)?|(?:leave|left) off|last(?! name))\b"
+)
+_ADVICE = re.compile(r"\b(?:should|shall|can|could) (?:i|we)\b", re.IGNORECASE)
+_BEFORE, _AFTER = timedelta(3), timedelta(7)  # people tell of an event for some days around it
 
 
 def focus(query: str) -> str:
@@ -36,17 +42,49 @@ def focus(query: str) -> str:
     return query
 
 
+class Timing:
+    """What a question asks about time. If no `periods` are given, it reads single days."""
+
+    def __init__(self, text: str, today: date, periods: list[Period] | None) -> None:
+        if periods is None:
+            days = sorted(days_named(text, today) - {date.max})
+            periods = [(day, day + timedelta(1)) for day in days]
+        self.today, self.named = today, periods
+        self.near = [
+            (max(start, date.min + _BEFORE) - _BEFORE, min(end, date.max - _AFTER) + _AFTER)
+            for start, end in periods
+        ]
+        self.until = max((end for _, end in periods), default=None)  # the day after the last
+        self._phrases, self._rest = phrases(text), text.lower()
+        for phrase in reversed(self._phrases):
+            self._rest = self._rest[: phrase.start()] + self._rest[phrase.end() :]
+        self.latest = bool(_LATEST.search(self._rest)) and "how long" not in self._rest
+
+    @property
+    def pull(self) -> float | None:
+        """How far it asks for nothing but its time. None for "What should I eat today?"."""
+        if _ADVICE.search(self._rest):
+            return None
+        topics = len(Wording(_LATEST.sub("", self._rest)).vocabulary)
+        if not self.named:
+            return float(topics == 0)
+        # One word may be only "happened" or "discuss". "On Monday" may mean every Monday.
+        if topics < 2 and not any(each["side"] == "on" for each in self._phrases):
+            return 1
+        return 0.25 if topics <= 2 else 0
+
+
 class Question:
-    def __init__(self, query: str) -> None:
+    def __init__(self, query: str, today: date, periods: list[Period] | None) -> None:
         self.text = focus(query)
         self.wording = Wording(self.text)
-        self.periods = periods(self.text, today := datetime.now(UTC).date())
+        self.timing = Timing(self.text, today, periods)
         self.asks_for_former = bool(_FORMER.search(self.text))
         self.asks_about_past = bool(
             self.asks_for_former
             or _PAST.search(self.text)
             or (_MAYBE_PAST.search(self.text) and not _PRESENT.match(self.text))
-            or any(end <= today for _, end in self.periods.named)
+            or any(end <= today for _, end in self.timing.named)
         )
         self.codes = _CODE.findall(self.text[:READ])
         self.is_personal = bool(_ASKER.search(self.text) or _GROUP.search(self.text))

@@ -152,12 +152,9 @@ class Batch:
                     gone[memory] = origin.namespace
                 else:
                     # An altered text must not stand in the index once it is put back.
-                    text = (
-                        "" if memory in self._faults else self._records[memory]["content"]["text"]
-                    )
-                    recallable[memory] = {"text": text, "namespace": origin.namespace} | (
-                        records.live_state(after) or {}
-                    )
+                    blank = {"text": "", "namespace": origin.namespace}
+                    content = blank if memory in self._faults else self._records[memory]["content"]
+                    recallable[memory] = content | (records.live_state(after) or {})
             if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
                 _NOTIFY.rows(name, memory)
         index.remove_words(name, gone)

@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from itertools import islice
 
+from memfw_pl.ledger.content import local_time
 from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.labels import held_passages
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.search import values, words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
+from memfw_pl.search.times import days_named
 from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_in, stored
 from memfw_pl.server.spi import Function, Query
@@ -55,10 +57,14 @@ def count_words(text: str) -> Counter[str]:
     return words.count_words(text, _stem)
 
 
-def postings(text: str, trust: str) -> Counter[str]:
-    """Its words, and the keys of its values, which count for nothing in a ranking."""
-    counts = count_words(text)
+def postings(content: Json, trust: str) -> Counter[str]:
+    """Its words; and the keys of its values and its times, which count for nothing as words."""
+    counts = count_words(text := content["text"])
     counts.update({posting(each.key, trust): 0 for each in values.tokens(text) if each.key})
+    if content.get("filed"):  # an altered one has neither text nor time
+        said = local_time(content).replace(tzinfo=None)
+        counts[f"~said~{trust}~{said.isoformat('T', 'microseconds')}"] = 0
+        counts.update({f"~names~{trust}~{day}": 0 for day in days_named(text, said.date())})
     return counts
 
 
@@ -94,7 +100,7 @@ def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> No
     """`since` has the index of the entry that made each memory recallable."""
     batch = []
     for memory, content in contents.items():
-        counts = postings(content["text"], content["trust"])
+        counts = postings(content, content["trust"])
         row = {"id": memory, "space": content["namespace"], "since": since[memory]}
         batch.append(row | {"counts": counts, "total": counts.total()})
     if batch:

@@ -4,6 +4,7 @@ import heapq
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import date
 from itertools import islice
 from typing import Any
 
@@ -16,9 +17,9 @@ from memfw_pl.ledger.violation import Violation
 from memfw_pl.search import ordering, passages
 from memfw_pl.search.calibration import share_of
 from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
-from memfw_pl.search.dates import Period
 from memfw_pl.search.language import ENGLISH
-from memfw_pl.search.query import Question
+from memfw_pl.search.query import Question, Timing
+from memfw_pl.search.times import Period
 from memfw_pl.server import conflicts, index
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find, warn
@@ -26,6 +27,7 @@ from memfw_pl.server.spi import Function
 
 _ENGLISH_ONLY = "Xenova/all-MiniLM-"  # the default embedder
 MAX_WORDS = 200
+MAX_PERIODS = 64
 MAX_COPIES = 3200  # past this many candidates, copies count towards k
 
 _RANK = Function("_rank")
@@ -69,8 +71,28 @@ def _placed(candidate: Candidate) -> Json:
     }
 
 
+def _question(query: str, today: str | None, periods: str | None) -> Question:
+    """`periods` is a JSON list, with the first day of each and the day after its last."""
+    try:
+        day = date.fromisoformat(today) if today else date.today()
+        pairs = json.loads(periods or "[]")
+        given = [(date.fromisoformat(start), date.fromisoformat(end)) for start, end in pairs]
+    except (TypeError, ValueError):
+        raise limits.Invalid("periods must start and end within the years 1 to 9999") from None
+    if len(given) > MAX_PERIODS:
+        raise limits.Invalid(f"periods has more than the limit of {MAX_PERIODS} ranges")
+    return Question(query, day, None if periods is None else given)
+
+
+def _asked_time(timing: Timing) -> Json | None:
+    if not (timing.named or timing.latest):
+        return None
+    days = {"named": _multirange(timing.named), "near": _multirange(timing.near)}
+    return days | {"latest": timing.latest, "pull": timing.pull, "today": timing.today}
+
+
 def _multirange(days: list[Period]) -> str:
-    return "{" + ",".join(f"[{start}T00:00Z,{end}T00:00Z)" for start, end in days) + "}"
+    return "{" + ",".join(f"[{start},{end})" for start, end in days) + "}"
 
 
 def _candidate(row: Json) -> Candidate:
@@ -97,6 +119,8 @@ class Search:
         suspects: bool | None,
         min_relevance: float | None,
         namespaces: list[str] | None,
+        today: str | None,
+        periods: str | None,
     ) -> None:
         if namespace and namespaces is not None:
             raise limits.Invalid("give namespace or namespaces, not both")
@@ -106,7 +130,7 @@ class Search:
         self.calibration = json.loads(_CALIBRATION.value())
         if vector and (width := vector.count(",") + 1) != self.embedder["width"]:
             raise limits.Invalid(limits.other_embedder(self.embedder, f"{width} dimensions"))
-        self._question, self._k = Question(query), k
+        self._question, self._k = _question(query, today, periods), k
         self._vector, self._where, self._suspects = vector, where, suspects
         self._least, self._floor = min_relevance or 0, self.embedder["floor"] / 1000
         self._checked: dict[str, Found] = {}
@@ -150,12 +174,12 @@ class Search:
 
     def _rank(self, pool: int) -> list[Group]:
         """The candidates of each namespace that has any."""
-        said, times = self._question.speakers, map(_multirange, self._question.periods)
+        said, time = self._question.speakers, _asked_time(self._question.timing)
         by_words, floor = share_of("words"), self._floor
         if self._spoken not in (ENGLISH, None) and self.embedder["model"].startswith(_ENGLISH_ONLY):
             by_words, floor = share_of("words_abroad"), share_of("floor_abroad")
         found = _RANK.rows(
-            *(self.log.name, self._namespaces, self._words, said, *times),
+            *(self.log.name, self._namespaces, self._words, said, time),
             *(self.embedder["model"], floor, self._vector, self._where, pool, by_words),
         )
         groups: dict[str, Group] = defaultdict(list)

@@ -121,7 +121,7 @@ def _misderived(row: Json, standing: Standing) -> Iterator[str]:
 def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
     state = heads.provenance.state if heads.provenance else {}
     is_stored = status_of(heads) == "stored"
-    words = index.postings(content["text"], state["trust"]) if is_stored else Counter()
+    words = index.postings(content, state["trust"]) if is_stored else Counter()
     length, postings = words.total(), json.loads(row["postings"])
     due = {(content["namespace"], word, count, length) for word, count in words.items()}
     if len(postings) != len(due) or set(map(tuple, postings)) != due:

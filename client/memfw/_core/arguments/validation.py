@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import TypeVar
 from uuid import UUID
 
@@ -136,6 +136,12 @@ def instant(name: str, at: object) -> str | None:
         return (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)).isoformat()
     except OverflowError:
         raise InvalidInput(f"{name} must lie within the years 1 to 9999") from None
+
+
+def day(name: str, given: object) -> date:
+    if not isinstance(given, date):
+        raise InvalidInput(f"{name} must be a date, not {type(given).__name__}")
+    return given.date() if isinstance(given, datetime) else given
 
 
 def _offset(at: datetime | None) -> int:

@@ -52,9 +52,10 @@ OUTCOMES = f"""
 """
 LIMIT_TRANSACTION = "SET LOCAL transaction_timeout = '60s'"  # or a frozen process keeps the lock
 REWEIGH = "SELECT memfw_internal.reweigh(%s, %s, %s, %s) AS records"
-RECALL = (
-    "SELECT memfw_internal.recall_evidence(%s, %s, '', %s, %s::jsonpath, %s, %s, %s::float8, %s)"
-)
+RECALL = """
+    SELECT memfw_internal.recall_evidence(
+        %s, %s, '', %s, %s::jsonpath, %s, %s, %s::float8, %s, %s, %s::json)
+"""
 LIST = _evidence("memfw_internal.page(%s, %s, %s, %s::jsonpath, %s::uuid, %s, %s)")
 UNDER_KEYS = _evidence("memfw_internal.under_keys(%s, %s, %s::jsonpath, %s)")
 VOUCH = "SELECT memfw_internal.vouch_evidence(%s, %s, %s, %s)"
