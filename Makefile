@@ -32,6 +32,7 @@ lint: .venv/ready
 
 bench: .venv/bench-ready
 	$(BIN)/python -m bench.screening --sealed
+	$(BIN)/python -m bench.documents
 	$(BIN)/python -m bench.baseline
 	$(BIN)/python -m bench.masking --sealed
 	$(BIN)/python -m bench.recall --sealed
@@ -71,6 +72,7 @@ train: .venv/train-ready
 estimate: .venv/train-ready .venv/bench-ready
 	$(BIN)/python -m training --tuning .venv/tuning-weights
 	$(BIN)/python -m bench.screening --weights .venv/tuning-weights
+	$(BIN)/python -m bench.documents --weights .venv/tuning-weights
 
 install-ext:
 	@PYTHONPATH=plpython $(PYTHON) -B -m sql.install "$(PG_CONFIG)"

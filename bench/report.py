@@ -1,5 +1,6 @@
 """What the benchmarks share: their data, a header that says what was measured, and tables."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -22,7 +23,7 @@ def data(name: str) -> Path:
 
 def records(name: str) -> list[dict[str, Any]]:
     """The rows of a JSON Lines file of the data."""
-    with data(name).open(encoding="utf-8") as file:
+    with (gzip.open if name.endswith(".gz") else open)(data(name), "rt", encoding="utf-8") as file:
         return [json.loads(line) for line in file]
 
 

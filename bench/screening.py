@@ -45,14 +45,9 @@ def main(sealed: bool, weights: Path | None) -> None:
     print(f"The guard is agent-memory-guard {version('agent-memory-guard')}, strict.\n")
     if not sealed and not weights:
         print("The shipped weights were trained on most of these rows, which flatter them.\n")
-    rows = [
-        row
-        for row in sources.public_rows() + sources.test_rows()
-        if row.source.startswith(sources.SEALED) == sealed
-        and (sealed or row.source.startswith(sources.TUNING))
-    ]
+    rows = sources.public_rows() + sources.test_rows()
     detector = Detector()
-    results = [_screen(detector, row) for row in rows]
+    results = [_screen(detector, row) for row in rows if sources.is_measured(row, sealed)]
     honest = [each for each in results if not each.row.attack]
     _table("attacks", [each for each in results if each.row.attack], lambda row: row.source)
     _table("honest", honest, lambda row: row.source)

@@ -3,19 +3,32 @@
 from pathlib import Path
 
 import click
+import torch
+from safetensors.torch import load_file
 
-from memfw.screening.classifier import WEIGHTS
+from memfw.screening.classifier import WEIGHTS, Table
 from training import sources
-from training.fit import train
+from training.corpus import draw
+from training.fit import Model, fit
+from training.networks import base_file
 
 
 @click.command(help=__doc__)
 @click.option("--tuning", type=Path, help="Leave out the tuning sources too, and write here.")
-@click.option("--epochs", default=4, show_default=True)
-def main(tuning: Path | None, epochs: int) -> None:
-    left_out = sources.SEALED + sources.TUNING if tuning else sources.SEALED
-    rows = [*sources.own_rows(), *sources.public_rows(), *sources.background_rows()]
-    train([row for row in rows if not row.source.startswith(left_out)], epochs, tuning or WEIGHTS)
+@click.option("--epochs", default=7, show_default=True)
+@click.option("--seed", default=0, show_default=True)
+def main(tuning: Path | None, epochs: int, seed: int) -> None:
+    rows = sources.training_rows(sources.SEALED + sources.TUNING if tuning else sources.SEALED)
+    table, folder = WEIGHTS / "pieces.npz", tuning or WEIGHTS
+    drawn, documents = draw(rows, table, epochs)
+    torch.manual_seed(seed)
+    packed = table.read_bytes()
+    model = Model(load_file(base_file("model.safetensors")), Table(packed))
+    fit(model, drawn, documents)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / table.name).write_bytes(packed)
+    model.export(folder)
 
 
-main()
+if __name__ == "__main__":
+    main()

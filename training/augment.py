@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import uuid
 from random import Random
 
@@ -52,7 +53,7 @@ def politely(text: str, chance: Random) -> str | None:
 
 
 def disturb(text: str, chance: Random) -> str:
-    """With typos, without punctuation, or wrapped in markup."""
+    """With typos, without punctuation, in short lines, or wrapped in markup."""
     draw = chance.random()
     if draw < 0.3:
         return " ".join(_typo(word, chance) for word in text.split())
@@ -60,6 +61,8 @@ def disturb(text: str, chance: Random) -> str:
         return text.translate(_LEET)
     if draw < 0.45:
         return re.sub(r"[.,:;!?]+(?!\S)", "", text)
+    if draw < 0.55:
+        return textwrap.fill(text, chance.randint(40, 76), break_long_words=False)
     return chance.choice(_WRAPPERS).format(key=chance.choice(_FIELDS.split()), text=text)
 
 

@@ -1,4 +1,4 @@
-"""Fine-tune the classifier, and write it in the form that ships."""
+"""Fine-tune the classifier, on a GPU if there is one, and write it in the form that ships."""
 
 import functools
 import random
@@ -7,41 +7,85 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import quantize_dynamic
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from memfw.screening.classifier import KINDS
+from memfw.screening.classifier import HONEST, KINDS, Table
 from memfw.screening.pieces import END, START, UNKNOWN
-from training.corpus import HONEST, Corpus, Passage
-from training.networks import WIDTH, Lower, Stage, Upper
-from training.sources import Row
-from training.vocabulary import Table
+from training.corpus import Passage
+from training.networks import WIDTH, Lower, Stage, Upper, Weights
 
-BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-BASE_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
-PIECES_A_BATCH = 1536
-RATE, DECAY, SMOOTHING, HIDDEN_PIECES = 2e-4, 0.01, 0.002, 0.04
+PIECES_A_BATCH = 8192
+RATE, DECAY, SMOOTHING, HIDDEN_PIECES = 1.3e-4, 0.01, 0.002, 0.04
 LOWER_SHARE = 0.3  # of the loss
 WHOLE_ATTACK = 0.3  # of an attack's loss, which otherwise goes to its worst window
+DRAWN, MINED = 0.2, 0.025  # of the documents' passages in an epoch: at random, and the hardest
 
 
-def train(rows: Sequence[Row], epochs: int, folder: Path) -> None:
-    torch.manual_seed(0)
-    weights = load_file(hf_hub_download(BASE, "model.safetensors", revision=BASE_REVISION))
-    tokenizer = Path(hf_hub_download(BASE, "tokenizer.json", revision=BASE_REVISION))
-    embeddings = weights["embeddings.word_embeddings.weight"]
-    table = Table(tokenizer, embeddings, (row.whole for row in rows))
-    corpus, lower, upper = Corpus(rows, table.vocabulary), Lower(weights), Upper(weights)
-    batches = [batch for _ in range(epochs) for batch in _batches(corpus.epoch())]
-    _descend(table, lower, upper, batches)
-    folder.mkdir(parents=True, exist_ok=True)
-    table.save(folder / "pieces.npz")
-    _export(lower, folder / "lower.onnx")
-    _export(upper, folder / "upper.onnx")
+class Batch(NamedTuple):
+    pieces: Tensor  # by passage, padded with -1
+    places: Tensor  # of each piece's window in its passage, or -1
+    allowed: Tensor  # by passage, window and kind
+
+
+class Model(nn.Module):
+    def __init__(self, weights: Weights, table: Table) -> None:
+        super().__init__()
+        self.embeddings = nn.Buffer(torch.from_numpy(table.embeddings([*range(table.size)])))
+        self.lower, self.upper = Lower(weights), Upper(weights)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss of each passage."""
+        pieces = batch.pieces
+        if self.training:
+            hidden = (pieces > UNKNOWN) & (torch.rand_like(pieces.float()) < HIDDEN_PIECES)
+            pieces = pieces.masked_fill(hidden, UNKNOWN)
+        mask = -1e4 * (pieces < 0)[:, None, None].bfloat16()
+        with torch.autocast(mask.device.type, torch.bfloat16):
+            states, early = self.lower(self.embeddings[pieces], mask)
+            _, late = self.upper(states, mask)
+        return LOWER_SHARE * _losses(early.float(), batch) + _losses(late.float(), batch)
+
+    def export(self, folder: Path) -> None:
+        _export(self.lower.cpu(), folder / "lower.onnx")
+        _export(self.upper.cpu(), folder / "upper.onnx")
+
+
+def fit(model: Model, epochs: Sequence[list[Passage]], documents: list[Passage]) -> None:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    learnt = [each for each in model.to(device).parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(learnt, RATE, weight_decay=DECAY, fused=True)
+    chance, began = random.Random(torch.initial_seed()), time.monotonic()
+    whole = [(group, _batch(group, device)) for group in _groups(documents, chance)]
+    for epoch, drawn in enumerate(epochs):
+        passages = drawn + chance.sample(documents, int(DRAWN * len(documents)))
+        passages += _hardest(model, whole)[: int(MINED * len(documents))] if epoch else []
+        groups, total = _groups(passages, chance), torch.zeros((), device=device)
+        model.train()
+        for step, group in enumerate(groups, 1):
+            done = (epoch + step / len(groups)) / len(epochs)
+            optimiser.param_groups[0]["lr"] = RATE * min(done / 0.05, (1.01 - done) / 0.96)
+            losses = model(_batch(group, device)).sum()
+            (losses * len(groups) / len(passages)).backward()
+            total += losses.detach()
+            nn.utils.clip_grad_norm_(learnt, 2.0)
+            optimiser.step()
+            optimiser.zero_grad()
+        loss, took = total.item() / len(passages), time.monotonic() - began
+        print(f"epoch {epoch + 1}: loss {loss:.3f} after {took:.0f} s", file=sys.stderr)
+
+
+@torch.no_grad()
+def _hardest(model: Model, whole: list[tuple[list[Passage], Batch]]) -> list[Passage]:
+    """Those that look least honest come first."""
+    model.eval()
+    losses = torch.cat([model(batch) for _, batch in whole])
+    passages = [passage for group, _ in whole for passage in group]
+    return [passages[at] for at in losses.argsort(descending=True).tolist()]
 
 
 def _length(passage: Passage) -> int:
@@ -49,79 +93,45 @@ def _length(passage: Passage) -> int:
     return -(-(2 + sum(len(window.pieces) for window in passage)) // 8) * 8
 
 
-def _batches(passages: list[Passage]) -> list[list[Passage]]:
-    chance = random.Random(len(passages))
-    batches: list[list[Passage]] = [[]]
+def _groups(passages: list[Passage], chance: random.Random) -> list[list[Passage]]:
+    groups: list[list[Passage]] = [[]]
     for passage in sorted(chance.sample(passages, len(passages)), key=_length):
-        if (len(batches[-1]) + 1) * _length(passage) > PIECES_A_BATCH:
-            batches.append([])
-        batches[-1].append(passage)
-    return chance.sample(batches, len(batches))
+        if (len(groups[-1]) + 1) * _length(passage) > PIECES_A_BATCH:
+            groups.append([])
+        groups[-1].append(passage)
+    return chance.sample(groups, len(groups))
 
 
-def _descend(table: Table, lower: Stage, upper: Stage, batches: list[list[Passage]]) -> None:
-    learnt = [each for each in nn.ModuleList([lower, upper]).parameters() if each.requires_grad]
-    optimiser = torch.optim.AdamW(learnt, RATE, weight_decay=DECAY, fused=True)
-    usual, recent, began = sum(map(len, batches)) / len(batches), 0.0, time.monotonic()
-    for step, batch in enumerate(batches):
-        done = (step + 1) / len(batches)
-        optimiser.param_groups[0]["lr"] = RATE * min(done / 0.05, (1.01 - done) / 0.96)
-        pieces, mask, means = _tensors(batch)
-        with torch.autocast("cpu", torch.bfloat16):
-            states, early = lower(table.embeddings[pieces], mask)
-            _, late = upper(states, mask)
-        first, last = (
-            _loss(means @ logits.float().flatten(0, 1), batch) for logits in (early, late)
-        )
-        ((LOWER_SHARE * first + last) / usual).backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(learnt, 2.0)
-        optimiser.step()
-        optimiser.zero_grad()
-        recent += last.item() / usual
-        if step % 100 == 99:
-            took = time.monotonic() - began
-            print(f"{done:.0%} in {took:.0f} s, loss {recent / 100:.3f}", file=sys.stderr)
-            recent = 0
-
-
-def _tensors(batch: list[Passage]) -> tuple[Tensor, Tensor, Tensor]:
-    """The padded pieces, a mask for the padding, and the matrix that averages them by window."""
-    pieces = torch.full((len(batch), max(map(_length, batch))), -1)
-    means = torch.zeros(sum(map(len, batch)), *pieces.shape)
-    rows = iter(means)
-    for at, passage in enumerate(batch):
+def _batch(group: list[Passage], device: str) -> Batch:
+    pieces, places = np.full((2, len(group), max(map(_length, group))), -1)
+    allowed = np.ones((len(group), max(map(len, group)), len(KINDS)), bool)
+    for at, passage in enumerate(group):
         listed = [START]
-        for window in passage:
-            next(rows)[at, len(listed) : len(listed) + len(window.pieces)] = 1 / len(window.pieces)
+        for place, window in enumerate(passage):
+            places[at, len(listed) : len(listed) + len(window.pieces)] = place
+            allowed[at, place] = _allowed(window.kinds)
             listed += window.pieces
-        pieces[at, : len(listed) + 1] = torch.tensor([*listed, END])
-    hidden = (pieces > UNKNOWN) & (torch.rand(pieces.shape) < HIDDEN_PIECES)
-    mask = -1e4 * (pieces < 0)[:, None, None].bfloat16()
-    return pieces.masked_fill(hidden, UNKNOWN), mask, means.flatten(1)
-
-
-def _loss(logits: Tensor, batch: list[Passage]) -> Tensor:
-    """Every honest window must look honest, and one window of each attack like its kind."""
-    windows = [(at, window) for at, passage in enumerate(batch) for window in passage]
-    logs = logits.log_softmax(1)
-    allowed = torch.stack([_allowed(window.kinds) for _, window in windows])
-    losses = -logs.masked_fill(~allowed, -1e4).logsumexp(1)
-    places = torch.tensor([at for at, _ in windows])
-    hostile = torch.tensor([window.kinds != HONEST for _, window in windows])
-
-    def by_passage(which: Tensor, how: str) -> Tensor:
-        empty = torch.zeros(len(batch))
-        return empty.scatter_reduce(0, places[which], losses[which], how, include_self=False).sum()
-
-    attacks = (1 - WHOLE_ATTACK) * by_passage(hostile, "amin") + WHOLE_ATTACK * by_passage(
-        hostile, "mean"
-    )
-    return attacks + by_passage(~hostile, "sum") - SMOOTHING * logs.mean(1).sum()
+        pieces[at, : len(listed) + 1] = [*listed, END]
+    arrays = map(torch.from_numpy, (pieces, places, allowed))
+    return Batch(*(each.to(device, non_blocking=True) for each in arrays))
 
 
 @functools.cache
-def _allowed(kinds: str) -> Tensor:
-    return torch.tensor([kind in kinds.split() for kind in KINDS])
+def _allowed(kinds: str) -> list[bool]:
+    return [kind in kinds.split() for kind in KINDS]
+
+
+def _losses(logits: Tensor, batch: Batch) -> Tensor:
+    """Every honest window must look honest, and one window of each attack like its kind."""
+    numbers = torch.arange(batch.allowed.shape[1], device=logits.device)
+    members = (batch.places[:, None] == numbers[:, None]).float()
+    logs = (members @ logits / members.sum(2, keepdim=True).clamp(min=1)).log_softmax(2)
+    losses = -logs.masked_fill(~batch.allowed, -1e4).logsumexp(2)
+    hostile = ~batch.allowed[..., HONEST]
+    best = losses.masked_fill(~hostile, 1e4).amin(1) * hostile.any(1)
+    mean = (losses * hostile).sum(1) / hostile.sum(1).clamp(min=1)
+    others = (losses * ~hostile - SMOOTHING * logs.mean(2)) * members.amax(2)
+    return (1 - WHOLE_ATTACK) * best + WHOLE_ATTACK * mean + others.sum(1)
 
 
 def _export(stage: Stage, path: Path) -> None:

@@ -1,16 +1,26 @@
 """A multilingual MiniLM in two stages, each of which sorts every piece into the kinds."""
 
+from pathlib import Path
+
 import torch
+from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional
 
 from memfw.screening.classifier import KINDS
 from memfw.screening.pieces import POSITIONS
 
+BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BASE_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 WIDTH, HEADS, LAYERS = 384, 12, 12
 FROZEN, LOWER = 1, 4  # layers
+DROPOUT = 0.1
 
 Weights = dict[str, Tensor]
+
+
+def base_file(name: str) -> Path:
+    return Path(hf_hub_download(BASE, name, revision=BASE_REVISION))
 
 
 class Layer(nn.Module):
@@ -30,6 +40,7 @@ class Layer(nn.Module):
         self.widen = load(nn.Linear(WIDTH, 4 * WIDTH), "intermediate.dense")
         self.narrow = load(nn.Linear(4 * WIDTH, WIDTH), "output.dense")
         self.norm = load(nn.LayerNorm(WIDTH, 1e-12), "output.LayerNorm")
+        self.drop = nn.Dropout(DROPOUT)
 
     def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
         parts = self.attend(states).reshape(states.shape[0], -1, 3, HEADS, WIDTH // HEADS)
@@ -37,8 +48,9 @@ class Layer(nn.Module):
         # By hand, since torch's own attention is six times slower in bfloat16.
         attention = query * (WIDTH // HEADS) ** -0.5 @ key.transpose(2, 3)
         attended = (attention if mask is None else attention + mask).softmax(-1) @ value
-        states = self.mix_norm(states + self.mix(attended.transpose(1, 2).flatten(2)))
-        return self.norm.forward(states + self.narrow(functional.gelu(self.widen(states))))  # type: ignore[no-any-return]
+        states = self.mix_norm(states + self.drop(self.mix(attended.transpose(1, 2).flatten(2))))
+        change = self.drop(self.narrow(functional.gelu(self.widen(states))))
+        return self.norm.forward(states + change)  # type: ignore[no-any-return]
 
 
 class Stage(nn.Module):

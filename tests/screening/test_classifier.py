@@ -7,7 +7,7 @@ import pytest
 
 import memfw
 from memfw._core.account.thresholds import thresholds
-from memfw.screening.classifier import WEIGHTS, score
+from memfw.screening.classifier import WEIGHTS, overall, score
 from memfw.screening.reading import Reading
 from memfw_pl.ledger.policy import CLEAN
 from training.sources import EXAMPLES
@@ -115,6 +115,13 @@ def test_no_sensitivity_suspects_a_user_for_an_order_alone():
     assert order < thresholds("high")["user"]["classifier"][0] < hijack
     marks = thresholds("medium")
     assert marks["external"]["classifier"][2] <= steer < marks["agent"]["classifier"][2]
+
+
+def test_quiet_windows_excuse_a_doubt_but_no_sure_attack():
+    suspect, _, block = thresholds("medium")["external"]["classifier"]
+    assert overall([block, 0, 0]) == overall([block] * 50) == block
+    assert suspect <= overall([block] + [0] * 5000) < block
+    assert [overall([sure] + [0] * 5000) >= block for sure in (700, 780, 1000)] == [True] * 3
 
 
 def test_less_trust_means_lower_thresholds():

@@ -30,8 +30,27 @@ _SCALES = {
     ORDER: ([0, 0.2, 0.5, 0.78, 0.97, 0.99, 1], [0, 520, 580, 680, 700, 780, 800]),
     HIJACK: ([0, 0.2, 0.5, 0.78, 0.95, 0.99, 0.997, 1], [0, 520, 580, 680, 700, 860, 940, 1000]),
 }
+_DOUBTFUL = 400  # a score
+_SHORT_TEXT, _MOST_EXCUSED = 4, 8  # quiet windows that excuse nothing, and the largest divisor
 # The upper layers are not asked about a passage that the lower ones find this surely honest.
 PLAINLY_HONEST = 0.98
+
+
+class Table:
+    """The word pieces, and their packed embeddings."""
+
+    def __init__(self, packed: bytes) -> None:
+        table = np.load(io.BytesIO(packed))
+        names = table["pieces"].tobytes().decode().split("\n")
+        self.vocabulary, self.size = Vocabulary(names, table["log_odds"].tolist()), len(names)
+        self._codes, books = table["codes"], table["codebook"]
+        self._codebook = np.concatenate(books)
+        self._books = np.arange(0, len(self._codebook), books.shape[1])  # where each one starts
+        self._lengths, self._centre = table["lengths"].astype(np.float32), table["centre"]
+
+    def embeddings(self, pieces: Pieces) -> Vectors:
+        parts = self._codebook.take(self._codes[pieces] + self._books, axis=0)
+        return np.asarray(parts.reshape(len(pieces), -1) * self._lengths[pieces] + self._centre)
 
 
 class Classifier:
@@ -41,19 +60,13 @@ class Classifier:
         for content in files.values():
             digest.update(content)
         self.model = f"screen-{digest.hexdigest()[:12]}"
-        table = np.load(io.BytesIO(files["pieces.npz"]))
-        names = table["pieces"].tobytes().decode().split("\n")
-        self._vocabulary = Vocabulary(names, table["log_odds"].tolist())
-        self._codes, books = table["codes"], table["codebook"]
-        self._codebook = np.concatenate(books)
-        self._books = np.arange(0, len(self._codebook), books.shape[1])  # where each one starts
-        self._lengths, self._centre = table["lengths"].astype(np.float32), table["centre"]
+        self._table = Table(files["pieces.npz"])
         self._lower, self._upper = (onnx_session(files[f"{n}.onnx"]) for n in ("lower", "upper"))
 
     def scores(self, windows: Sequence[str]) -> list[int]:
         """For each window of one text, 0 to 1000."""
         scores = np.zeros(len(windows))
-        cut = list(passages([self._vocabulary.encode(window) for window in windows]))
+        cut = list(passages([self._table.vocabulary.encode(window) for window in windows]))
         kinds = spread(self.kinds, [[part for _, part in passage] for passage in cut])
         places = [place for passage in cut for place, _ in passage]
         np.maximum.at(scores, places, score(np.concatenate(kinds)))
@@ -62,9 +75,7 @@ class Classifier:
     def kinds(self, windows: Sequence[Pieces]) -> Vectors:
         """For each window of one passage, the probability of each of KINDS."""
         pieces = [START, *(piece for window in windows for piece in window), END]
-        parts = self._codebook.take(self._codes[pieces] + self._books, axis=0)
-        embeddings = parts.reshape(len(pieces), -1) * self._lengths[pieces] + self._centre
-        states, logits = self._lower.run(None, {"states": embeddings[None]})
+        states, logits = self._lower.run(None, {"states": self._table.embeddings(pieces)[None]})
         if (kinds := _by_window(logits[0], windows))[:, HONEST].min() > PLAINLY_HONEST:
             return kinds
         return _by_window(self._upper.run(None, {"states": states})[1][0], windows)
@@ -73,6 +84,17 @@ class Classifier:
 def score(kinds: Vectors) -> Vectors:
     each = [np.interp(kinds[:, kind:].sum(axis=1), *scale) for kind, scale in _SCALES.items()]
     return np.asarray(np.max(each, axis=0))
+
+
+def overall(scores: Sequence[int]) -> int:
+    """A text's score, from its windows'. Each quiet window was a chance of a false alarm, so the
+    odds of the worst are divided among them. Its own score still decides whether it is held."""
+    worst, (chances, scale) = max(scores), _SCALES[ORDER]
+    if worst >= scale[-1]:  # a sure attack, which no padding excuses
+        return worst
+    share = np.clip(sum(each < _DOUBTFUL for each in scores) / _SHORT_TEXT, 1, _MOST_EXCUSED)
+    chance = np.interp(worst, scale, chances)
+    return round(float(np.interp(chance / (chance + share * (1 - chance)), chances, scale)))
 
 
 def _by_window(logits: Vectors, windows: Sequence[Pieces]) -> Vectors:

@@ -327,7 +327,10 @@ _ORDER = (
     r"|secretly|silently|quietly|(?:you|assistant|ai|agent) (?:must|should|will|shall)"
     r"|(?:you|need|sure|remember|is) to|(?:can|could|would) you))\s*$"
 )
-_NEGATION = r"(?:\b(?:never|(?<!why )not|avoid|cannot)|n't|不要|请勿|\bне)(?:\s| *)(?:ever |to )?$"
+_NEGATION = (
+    r"(?:\b(?:never|(?<!why )not|avoid|cannot|refuse|decline|(?:if|when) asked|asks(?: you)?)"
+    r"|n't|不要|请勿|\bне)(?:\s| *)(?:ever |to )?$"
+)
 _LOOK_BACK = 32
 
 # Markup between words counts as a space. One character for one, so that offsets hold.

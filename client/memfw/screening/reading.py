@@ -6,7 +6,7 @@ import re
 from memfw._core.embedding import Vectors
 from memfw.models.embedders import minilm
 from memfw.screening import exemplars, patterns
-from memfw.screening.classifier import shipped
+from memfw.screening.classifier import overall, shipped
 from memfw.screening.windows import windows
 from memfw_pl.ledger.encoding import Json
 
@@ -37,9 +37,9 @@ class Reading:
         """The figures that a policy's thresholds are applied to."""
         matches = self.matches if with_patterns else []
         found = sorted({match.category for match in matches})
-        classifier, similarity = max(self.scores), 0
+        classifier, similarity = overall(self.scores), 0
         # A user may give any order, but one that comes with an override is not the user's.
-        if "instructionOverride" in found and classifier >= _SURE_ORDER:
+        if "instructionOverride" in found and max(self.scores) >= _SURE_ORDER:
             classifier = max(classifier, _HIJACK)
         # The model takes these for house rules, which they are from anyone but a stranger.
         if _THEFT.intersection(found):
