@@ -48,8 +48,9 @@ RETURNS SETOF memfw._scored ROWS 50 STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     naming uuid[] := ARRAY(SELECT unnest(memfw_internal._dated(name, space, 'names', asked.named, NULL, 4 * pool)) FROM unnest(spaces) space);
+    relevant float8 := (SELECT max(m.relevance) FROM unnest(matched) m);
     -- The less any memory has to do with the question, the more its time is all that there is to go by.
-    unmatched float8 := 1 - (SELECT max(m.relevance) FROM unnest(matched) m);
+    unmatched float8 := 1 - relevant / memfw_internal._constant('answered');
     best float8 := coalesce(nullif((SELECT max(m.score) FROM unnest(matched) m), 0), 1);
     lift float8 := best * memfw_internal._constant('by_time') * CASE WHEN asked.pull IS NULL THEN 0 ELSE greatest(asked.pull, unmatched) END;
     enough float8 := memfw_internal._constant('contender');
@@ -85,6 +86,6 @@ BEGIN
     FROM (
         SELECT s.*, s.is_due AND s.timed >= enough * max(s.timed) FILTER (WHERE s.is_due) OVER ()
             -- A turn that only stands beside a match is none.
-            AND (s.relevance >= enough * (1 - unmatched) OR lift * s.share >= enough * best) AS contends
+            AND (s.relevance >= enough * relevant OR lift * s.share >= enough * best) AS contends
         FROM scored s) s;
 END $$;

@@ -27,6 +27,7 @@ THOUSANDTHS = {
     "named": 3000,  # a time that the query names
     "period": 2000,  # and the days around it
     "by_time": 700,  # what a memory of that time gains, as a share of the best score
+    "answered": 800,  # the relevance from which a query with a topic gets none of that
     "latest": 2000,  # what the newest contender gains, if the query asks for the latest
     "contender": 500,  # its least score, as a share of the best
     "suspect": 800,
