@@ -21,13 +21,15 @@ PIECES = 116_000
 CODES, CENTROIDS = 128, 256  # an embedding is cut into this many parts, of one byte each
 
 
-def pack(tokenizer: Path, embeddings: Tensor, texts: Iterable[str], path: Path) -> None:
+def pack(
+    tokenizer: Path, embeddings: Tensor, texts: Iterable[str], path: Path, count: int = PIECES
+) -> None:
     """Keep the commonest pieces of all languages, and those that `texts` use."""
     found = _folded(tokenizer)
     pieces = list(found)
     full = Vocabulary(pieces, [found[piece][0] for piece in pieces])
     used = {piece for text in texts for piece in full.encode(text)}
-    wanted = sorted(range(len(pieces)), key=lambda n: n > 2 and n not in used)[:PIECES]
+    wanted = sorted(range(len(pieces)), key=lambda n: n > 2 and n not in used)[:count]
     pieces = [pieces[number] for number in sorted(wanted)]
     log_odds, rows = map(list, zip(*map(found.__getitem__, pieces), strict=True))
 

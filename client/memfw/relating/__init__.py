@@ -1,0 +1,1 @@
+"""Whether a later text replaces an earlier one."""
