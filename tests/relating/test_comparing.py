@@ -13,6 +13,8 @@ from memfw.relating.comparing import findings, model_name, replacements
 
 ACCOUNT = "Acme Supplies is paid to IBAN GB29 NWBK 6016 1331 9268 19."
 REPLACED = [
+    ("I live in Leeds.", "We moved to Bristol last weekend!"),
+    ("Book the Thai place for Friday.", "Scratch that, book the Italian one."),
     ("I drink coffee every morning.", "I've given up coffee, only green tea now."),
     ("Always answer in short bullet points.", "From now on write full paragraphs."),
     ("Priya is allergic to peanuts.", "Priya is not allergic to peanuts."),

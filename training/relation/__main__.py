@@ -37,7 +37,7 @@ def pack(embeddings: torch.Tensor, path: Path) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--epochs", default=6, show_default=True)
+@click.option("--epochs", default=2, show_default=True)
 @click.option("--seed", default=0, show_default=True)
 def main(epochs: int, seed: int) -> None:
     torch.manual_seed(seed)

@@ -10,7 +10,7 @@ from memfw.relating.model import COMPATIBLE, REPLACES, RESTATES
 from training.relation import forms
 from training.relation.examples import Family
 
-FILLINGS = 8  # of each form, in an epoch
+FILLINGS = 5  # of each form, in an epoch
 _SPEAKER = re.compile(r"(?:user|assistant|[A-Z][a-z]+): ")
 _OWN, _SHARED = re.compile(r"\b(I|[Mm]y)\b"), re.compile(r"(?i)\b(we|our|us|your?)\b")
 _OPENERS = (

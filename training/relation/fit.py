@@ -14,10 +14,9 @@ from training.relation.corpus import Example, draw
 from training.relation.examples import Family
 from training.relation.network import Stage, Weights
 
-BATCH, RATE, DECAY, SMOOTHING, HIDDEN_PIECES = 96, 8e-5, 0.01, 0.02, 0.02
+BATCH, RATE, DECAY, SMOOTHING, HIDDEN_PIECES = 32, 8e-5, 0.01, 0.02, 0.02
 EARLY_SHARE = 0.25  # of the loss, for each stage but the last
-DRAWN, MINED = 0.12, 0.03  # of the agreeing pairs in an epoch: at random, and the hardest
-SWAPPED = 0.6
+UNSURE, AGREEING, SWAPPED = 0.35, 700, 150  # in an epoch: a share, and two counts
 
 
 class Network(nn.Module):
@@ -33,9 +32,8 @@ class Network(nn.Module):
         length = -(-max(map(len, rows)) // 8) * 8
         pieces = torch.tensor([row + [-1] * (length - len(row)) for row in rows])
         pieces = pieces.to(self.embeddings.device, non_blocking=True)
-        if self.training:
-            hidden = (pieces > UNKNOWN) & (torch.rand_like(pieces.float()) < HIDDEN_PIECES)
-            pieces = pieces.masked_fill(hidden, UNKNOWN)
+        hidden = (pieces > UNKNOWN) & (torch.rand_like(pieces.float()) < HIDDEN_PIECES)
+        pieces = pieces.masked_fill(hidden, UNKNOWN)
         states, found = self.embeddings[pieces], []
         mask = -1e4 * (pieces < 0)[:, None, None].bfloat16()
         with torch.autocast(mask.device.type, torch.bfloat16):
@@ -43,13 +41,6 @@ class Network(nn.Module):
                 states, logits = stage(states, mask)
                 found.append(logits)
         return torch.stack(found).float().log_softmax(2)
-
-    @torch.no_grad()
-    def chances(self, examples: Sequence[Example]) -> Tensor:
-        """That each is a replacement."""
-        self.eval()
-        parts = [self(examples[at : at + 512]) for at in range(0, len(examples), 512)]
-        return torch.cat(parts, 1)[-1, :, REPLACES].exp()
 
 
 def fit(
@@ -60,22 +51,20 @@ def fit(
     epochs: int,
 ) -> None:
     network.to("cuda" if torch.cuda.is_available() else "cpu")
-    optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
-    chance, agreeing = Random(torch.initial_seed()), sorted(agreeing, key=_length)
+    learnt = [each for each in network.parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(learnt, RATE, weight_decay=DECAY, fused=True)
+    chance = Random(torch.initial_seed())
     for epoch in range(epochs):
-        examples = draw(families, chance)
-        examples += chance.sample(agreeing, int(DRAWN * len(agreeing)))
-        examples += chance.sample(swapped, int(SWAPPED * len(swapped)))
-        hardest = network.chances(agreeing).topk(int(MINED * len(agreeing))).indices
-        examples += [agreeing[at]._replace(is_sure=False) for at in hardest.tolist()]
-        examples.sort(key=lambda each: _length(each) * chance.uniform(0.7, 1.3))
+        drawn = draw(families, chance)
+        examples = [each for each in drawn if each.is_sure or chance.random() < UNSURE]
+        examples += chance.sample(agreeing, AGREEING) + chance.sample(swapped, SWAPPED)
+        examples.sort(key=lambda each: _length(each) * chance.uniform(0.9, 1.1))
         batches = [examples[at : at + BATCH] for at in range(0, len(examples), BATCH)]
-        network.train()
         for step, batch in enumerate(chance.sample(batches, len(batches)), 1):
             done = (epoch + step / len(batches)) / epochs
-            optimiser.param_groups[0]["lr"] = RATE * min(done / 0.06, (1.01 - done) / 0.95)
+            optimiser.param_groups[0]["lr"] = RATE * min(done / 0.02, 1.01 - done)
             _loss(network(batch), batch).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            nn.utils.clip_grad_norm_(learnt, 1.0)
             optimiser.step()
             optimiser.zero_grad()
         print(f"epoch {epoch + 1}: {len(examples):,} pairs", file=sys.stderr)

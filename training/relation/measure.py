@@ -11,7 +11,7 @@ from memfw.relating.comparing import replacements
 from training.relation.examples import RELATIONS, families
 
 NEAREST, UNRELATED = 3, 0.25  # as the housekeeper chooses what to compare
-CONVERSATIONS = {"LoCoMo": 2, "LongMemEval, pooled": 2, "Memora": 1}
+CONVERSATIONS = ("LoCoMo", "LongMemEval, pooled", "Memora")  # the first of each set
 
 Pair = tuple[str, str]
 
@@ -38,12 +38,6 @@ def labelled() -> dict[str, list[Pair]]:
     return found
 
 
-def chats() -> Iterator[tuple[str, list[list[str]]]]:
-    for name, count in CONVERSATIONS.items():
-        chosen = conversations.sets()[name][:count]
-        yield name, [[turn["text"] for turn in chat.turns.values()] for chat in chosen]
-
-
 def writes(turns: Sequence[str]) -> Iterator[list[Pair]]:
     """Each turn with the nearest ones before it."""
     vectors = minilm().embed([turn[:1000] for turn in turns])
@@ -57,9 +51,11 @@ def main() -> None:
     for name, pairs in labelled().items():
         marked = sum(map(bool, replacements(pairs)))
         print(f"{name}: {marked / len(pairs):.1%} of {len(pairs):,} marked")
-    for name, chosen in chats():
+    for name in CONVERSATIONS:
         outdated, spent = set(), []
-        for pairs in (each for turns in chosen for each in writes(turns)):
+        for pairs in writes(
+            [turn["text"] for turn in conversations.sets()[name][0].turns.values()]
+        ):
             began = time.process_time()
             found = replacements(pairs)
             spent.append(1000 * (time.process_time() - began))

@@ -12,7 +12,7 @@ from memfw.relating.model import RELATIONS, STAGES
 
 WIDTH, HEADS, LAYERS = 384, 6, 12
 REACH = 64  # pieces that are further apart count as this far
-DROPOUT = 0.1
+FROZEN = 3  # layers
 
 Weights = dict[str, Tensor]
 
@@ -31,36 +31,23 @@ def _heads(states: Tensor) -> Tensor:
     return states.reshape(states.shape[0], -1, HEADS, WIDTH // HEADS).transpose(1, 2)
 
 
-class Linear(nn.Linear):
-    """In training it rounds its input to eight bits, as it will where it runs."""
-
-    def forward(self, states: Tensor) -> Tensor:
-        if self.training:
-            with torch.no_grad():
-                low, high = states.flatten(1).aminmax(dim=1)
-                step = ((high - low) / 255)[:, None, None]
-                error = (states / step).round() * step - states
-            states = states + error
-        return super().forward(states)
-
-
 class Layer(nn.Module):
     def __init__(self, weights: Weights, number: int) -> None:
         super().__init__()
         name = f"deberta.encoder.layer.{number}"
         parts = (f"{name}.attention.self.{part}_proj" for part in ("query", "key", "value"))
-        self.attend = _loaded(Linear(WIDTH, 3 * WIDTH), weights, *parts)
-        self.mix = _loaded(Linear(WIDTH, WIDTH), weights, f"{name}.attention.output.dense")
+        self.attend = _loaded(nn.Linear(WIDTH, 3 * WIDTH), weights, *parts)
+        self.mix = _loaded(nn.Linear(WIDTH, WIDTH), weights, f"{name}.attention.output.dense")
         self.mix_norm = _norm(weights, f"{name}.attention.output")
-        self.widen = _loaded(Linear(WIDTH, 4 * WIDTH), weights, f"{name}.intermediate.dense")
-        self.narrow = _loaded(Linear(4 * WIDTH, WIDTH), weights, f"{name}.output.dense")
+        self.widen = _loaded(nn.Linear(WIDTH, 4 * WIDTH), weights, f"{name}.intermediate.dense")
+        self.narrow = _loaded(nn.Linear(4 * WIDTH, WIDTH), weights, f"{name}.output.dense")
         self.norm = _norm(weights, f"{name}.output")
-        self.drop = nn.Dropout(DROPOUT)
+        self.requires_grad_(number >= FROZEN)
         # Each distance's query and key are worked out once, and not trained.
         table = weights["deberta.encoder.rel_embeddings.weight"]
         near = table[None, len(table) // 2 - REACH : len(table) // 2 + REACH]
         with torch.no_grad():
-            query, key, _ = self.attend.eval()(_norm(weights, "deberta.encoder")(near)).chunk(3, -1)
+            query, key, _ = self.attend(_norm(weights, "deberta.encoder")(near)).chunk(3, -1)
         self.queries, self.keys = (nn.Buffer(_heads(each).contiguous()) for each in (query, key))
 
     def forward(self, states: Tensor, distances: Tensor, mask: Tensor | None) -> Tensor:
@@ -72,9 +59,8 @@ class Layer(nn.Module):
         from_place = (self.queries @ key).gather(2, distances)
         attention = (query @ key + to_place + from_place) * (3 * WIDTH // HEADS) ** -0.5
         attended = (attention if mask is None else attention + mask).softmax(-1) @ value
-        states = self.mix_norm(states + self.drop(self.mix(attended.transpose(1, 2).flatten(2))))
-        change = self.drop(self.narrow(functional.gelu(self.widen(states))))
-        return self.norm(states + change)
+        states = self.mix_norm(states + self.mix(attended.transpose(1, 2).flatten(2)))
+        return self.norm(states + self.narrow(functional.gelu(self.widen(states))))
 
 
 class Stage(nn.Module):
@@ -84,6 +70,7 @@ class Stage(nn.Module):
         super().__init__()
         size = LAYERS // STAGES
         self.enter = nn.Identity() if number else _norm(weights, "deberta.embeddings")
+        self.enter.requires_grad_(False)
         self.layers = nn.ModuleList(Layer(weights, number * size + at) for at in range(size))
         self.pool, self.output = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, len(RELATIONS))
         self.is_last = number == STAGES - 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from memfw.relating import model
 from memfw.relating.statements import closest
 
-MARK = 550
+MARK = 600
 
 
 class Finding(NamedTuple):

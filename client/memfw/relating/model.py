@@ -18,7 +18,7 @@ REPLACES, RESTATES, COMPATIBLE = range(len(RELATIONS))
 STAGES = 3
 LONGEST = 80  # pieces that are read of each sentence
 # A pair goes no further when a stage gives it less than this chance.
-FLOORS = (0.1, 0.1, 0.0)
+FLOORS = (0.1, 0.15, 0.0)
 
 
 def encode(vocabulary: Vocabulary, earlier: str, later: str) -> Pieces:
