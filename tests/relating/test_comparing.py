@@ -58,13 +58,21 @@ def test_the_one_disagreeing_sentence_of_a_page_is_found(lines):
 
 
 def test_a_speaker_goes_with_each_sentence_of_the_turn():
-    said = "What a week it has been! The roof leaked twice. I work as a {} these days. And you?"
+    said = "What a long week it has been! I work as a {} these days. And how have you been lately?"
     earlier = "Ana: " + said.format("florist")
     own, other = replacements(
         [(earlier, f"{name}: I work as a welder.") for name in ("Ana", "Ben")]
     )
     assert earlier[slice(*own.earlier)] == "I work as a florist these days."
     assert other is None
+
+
+def test_a_greeting_is_not_read_by_itself():
+    turn = "Ana: Hey Benedict! The choir met again on Monday. We sang until late. Bye, Benedict!"
+    assert [each.text for each in statements.statements(turn)] == [
+        "Ana: Hey Benedict! The choir met again on Monday.",
+        "Ana: We sang until late. Bye, Benedict!",
+    ]
 
 
 def test_a_sentence_that_both_texts_have_is_not_replaced():

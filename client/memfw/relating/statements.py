@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from memfw.models.embedders import minilm
 from memfw_pl import sentences
 
 NOTE = 160  # characters of a text that is read whole, if it has no more than two sentences
-SHORTEST, LONGEST = 20, 400  # characters: "Scratch that." is read with what follows it
+SHORTEST, LONGEST = 24, 400  # characters: "Scratch that." or "Bye!" is read with its neighbour
 EMBEDDED = 12  # statements of each text
 READ = 3  # pairs of statements
 UNRELATED = 0.3  # a cosine
@@ -62,16 +62,23 @@ def statements(text: str) -> Sequence[Statement]:
     return tuple(found.values())
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def _spans(text: str) -> list[tuple[int, int]]:
     parts = [part.span() for each in sentences.spans(text) for part in _PART.finditer(text, *each)]
     if 0 < len(parts) <= 2 and parts[-1][1] - parts[0][0] <= NOTE:
         parts = [(parts[0][0], parts[-1][1])]
-    opening = None
+    joined: list[tuple[int, int]] = []
     for at, (start, end) in enumerate(parts, 1):
-        opening = start if opening is None else opening
-        if end - opening >= SHORTEST or at == len(parts) or parts[at][0] - end > SHORTEST:
-            yield opening, end
-            opening = None
+        if joined and start - joined[-1][1] <= SHORTEST:
+            closes = at == len(parts) and _is_short(text, start, end)
+            if closes or _is_short(text, *joined[-1]):
+                start = joined.pop()[0]
+        joined.append((start, end))
+    return joined
+
+
+def _is_short(text: str, start: int, end: int) -> bool:
+    named = _SPEAKER.match(text, start, end)
+    return end - (named.end() if named else start) < SHORTEST
 
 
 def _nearest_in_words(ours: Sequence[Statement], theirs: Sequence[Statement]) -> list[Statement]:
