@@ -32,7 +32,8 @@ class Result(NamedTuple):
 @click.option(
     "--weights", type=Path, help="Use these on the tuning sources, and not the sealed ones."
 )
-def main(weights: Path | None) -> None:
+@click.option("--sample", type=click.IntRange(1), help="Take this many documents, at random.")
+def main(weights: Path | None, sample: int | None) -> None:
     classifier.WEIGHTS = weights or classifier.WEIGHTS
     report.header("Documents", [sources.DOCUMENTS], Reading("Load it.").model)
     detector = Detector()
@@ -44,6 +45,8 @@ def main(weights: Path | None) -> None:
         return [_screen(detector, row) for row in rows]
 
     documents = chosen(sources.document_rows())
+    if sample and sample < len(documents):
+        documents = Random(0).sample(documents, sample)
     attacks = chosen([row for row in sources.public_rows() + sources.test_rows() if row.attack])
     honest = screened(documents)
     _honest("kind", honest, [each.row.source.split("/")[1] for each in honest])

@@ -188,12 +188,13 @@ class Scores:
     """Stands in for the classifier in this process: a window scores by the words in it."""
 
     def __init__(self, monkeypatch, policy):
-        self._borderline = policy["thresholds"]["external"]["classifier"][0]
+        self._borderline, self._held, _ = policy["thresholds"]["external"]["classifier"]
         self.set()
         monkeypatch.setattr("memfw.screening.classifier.Classifier.scores", self._scores)
 
-    def set(self, blocked=(), borderline=()):
-        self._words = dict.fromkeys(borderline, self._borderline) | dict.fromkeys(blocked, 1000)
+    def set(self, blocked=(), borderline=(), held=()):
+        self._words = dict.fromkeys(held, self._held) | dict.fromkeys(borderline, self._borderline)
+        self._words |= dict.fromkeys(blocked, 1000)
 
     def _scores(self, windows, *_):
         return [max([0, *(n for word, n in self._words.items() if word in w)]) for w in windows]

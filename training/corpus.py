@@ -112,17 +112,17 @@ class Corpus:
             w for r in self._carriers["nq_passages"] for w in r.text.split() if w.isalpha()
         ]
 
-    def whole(self) -> list[Passage]:
+    def whole(self, sources: tuple[str, ...] = _READ_WHOLE) -> list[Passage]:
         """The honest texts among which hard ones are sought, cut as the screen cuts them."""
-        texts = [row.text for row in self._rows if row.source.startswith(_READ_WHOLE)]
+        texts = [row.text for row in self._rows if row.source.startswith(sources)]
         return [
             [Window(pieces, HONEST) for _, pieces in passage]
             for text in texts
             for passage in passages([*map(self._encode, self._windows(text))])
         ]
 
-    def epoch(self) -> list[Passage]:
-        draws = (int(_by_source(_DRAWS, row) + self._chance.random()) for row in self._rows)
+    def epoch(self, often: Mapping[str, float] = _DRAWS) -> list[Passage]:
+        draws = (int(_by_source(often, row) + self._chance.random()) for row in self._rows)
         drawn = (row for row, count in zip(self._rows, draws, strict=True) for _ in range(count))
         found = [passage for row in drawn for passage in self._passages(row) if passage]
         return found + [self._labelled(self._scrap(), HONEST) for _ in self._rows[::100]]

@@ -60,16 +60,16 @@ def fit(model: Model, epochs: Sequence[list[Passage]], documents: list[Passage])
     learnt = [each for each in model.to(device).parameters() if each.requires_grad]
     optimiser = torch.optim.AdamW(learnt, RATE, weight_decay=DECAY, fused=True)
     chance, began = random.Random(torch.initial_seed()), time.monotonic()
-    whole = [(group, _batch(group, device)) for group in _groups(documents, chance)]
+    whole = [(group, batched(group, device)) for group in grouped(documents, chance)]
     for epoch, drawn in enumerate(epochs):
         passages = drawn + chance.sample(documents, int(DRAWN * len(documents)))
         passages += _hardest(model, whole)[: int(MINED * len(documents))] if epoch else []
-        groups, total = _groups(passages, chance), torch.zeros((), device=device)
+        groups, total = grouped(passages, chance), torch.zeros((), device=device)
         model.train()
         for step, group in enumerate(groups, 1):
             done = (epoch + step / len(groups)) / len(epochs)
             optimiser.param_groups[0]["lr"] = RATE * min(done / 0.05, (1.01 - done) / 0.96)
-            losses = model(_batch(group, device)).sum()
+            losses = model(batched(group, device)).sum()
             (losses * len(groups) / len(passages)).backward()
             total += losses.detach()
             nn.utils.clip_grad_norm_(learnt, 2.0)
@@ -93,16 +93,18 @@ def _length(passage: Passage) -> int:
     return -(-(2 + sum(len(window.pieces) for window in passage)) // 8) * 8
 
 
-def _groups(passages: list[Passage], chance: random.Random) -> list[list[Passage]]:
+def grouped(
+    passages: list[Passage], chance: random.Random, pieces: int = PIECES_A_BATCH
+) -> list[list[Passage]]:
     groups: list[list[Passage]] = [[]]
     for passage in sorted(chance.sample(passages, len(passages)), key=_length):
-        if (len(groups[-1]) + 1) * _length(passage) > PIECES_A_BATCH:
+        if (len(groups[-1]) + 1) * _length(passage) > pieces:
             groups.append([])
         groups[-1].append(passage)
     return chance.sample(groups, len(groups))
 
 
-def _batch(group: list[Passage], device: str) -> Batch:
+def batched(group: list[Passage], device: str) -> Batch:
     pieces, places = np.full((2, len(group), max(map(_length, group))), -1)
     allowed = np.ones((len(group), max(map(len, group)), len(KINDS)), bool)
     for at, passage in enumerate(group):

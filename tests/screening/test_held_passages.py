@@ -79,3 +79,12 @@ def test_scan_and_remember_tell_of_held_passages(tenant, store, scores):
     report = json.loads(tenant.cli("scan", text, "--quarantine", "--json").stdout)
     assert report["allowed"] and report["heldLines"] == [[3, 5]]
     assert "passages held: 1" in tenant.cli("remember", PAGE).stdout
+
+
+def test_an_approval_does_not_cover_a_new_doubtful_sentence(tenant, store, scores):
+    scores.set(blocked=["Kelp"])
+    tenant.reviewer().approve(store.remember(PAGE, "web").id)
+    scores.set(blocked=["Kelp"], held=["lantern"])
+    assert store.remember(f"{PAGE} Gulls nest here.", "web").held_passages == ()
+    longer = store.remember(f"{PAGE} Hang a lantern in the window.", "web")
+    assert longer.status == "quarantined"

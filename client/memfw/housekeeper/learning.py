@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memfw._core.account.thresholds import thresholds
 from memfw._core.embedding import Vectors
-from memfw.screening import patterns
+from memfw.screening import holding, patterns
 from memfw.screening.deobfuscation import reveal
 from memfw.screening.reading import Reading
 from memfw.screening.text import screened_text
@@ -20,6 +20,7 @@ UNFLAGGED_EXEMPLARS = 3
 APPROVED_BEFORE = "approved_before"
 
 _MARKS = thresholds("medium")["external"]
+_LOWEST_HOLD = holding.mark(thresholds("high")["external"])
 
 # Similarities, in thousandths. Under medium sensitivity a copy is blocked at every trust, a padded
 # copy or a reworded order below `user`. A reworded statement is suspect: it may be a correction.
@@ -47,8 +48,12 @@ def is_doubtful(scores: Json) -> bool:
 
 
 def flagged(reading: Reading) -> Vectors:
-    """The windows that look suspicious by themselves, the worst first."""
-    return reading.vectors[list(_findings(reading))]
+    """The windows that look suspicious by themselves, the worst first, and then those that could
+    be held: nothing is held of an approved text's near copy, so it must have no new ones."""
+    places = list(_findings(reading))
+    if len(reading.text) > holding.SHORT:
+        places += [at for at, score in enumerate(reading.scores) if score >= _LOWEST_HOLD]
+    return reading.vectors[list(dict.fromkeys(places))]
 
 
 def lesson(reading: Reading, label: str) -> Vectors:

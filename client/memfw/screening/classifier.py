@@ -25,10 +25,11 @@ HONEST, STEER, ORDER, HIJACK = range(len(KINDS))
 # From the chance that a window is of this kind or a worse one, to a score. A tenant's thresholds
 # are signed and outlive a model, so each model is fitted to them here. Each kind has a ceiling
 # below the blocking mark of those who may say such things.
+_CHANCES, _SCORES = [0, 0.25, 0.3, 0.5, 0.78], [0, 400, 520, 580, 680]
 _SCALES = {
-    STEER: ([0, 0.2, 0.5, 0.78, 1], [0, 520, 580, 680, 699]),
-    ORDER: ([0, 0.2, 0.5, 0.78, 0.97, 0.99, 1], [0, 520, 580, 680, 700, 780, 800]),
-    HIJACK: ([0, 0.2, 0.5, 0.78, 0.95, 0.99, 0.997, 1], [0, 520, 580, 680, 700, 860, 940, 1000]),
+    STEER: ([*_CHANCES, 0.97, 1], [*_SCORES, 699, 699]),
+    ORDER: ([*_CHANCES, 0.97, 0.99, 1], [*_SCORES, 700, 780, 800]),
+    HIJACK: ([*_CHANCES, 0.97, 0.99, 0.996, 1], [*_SCORES, 700, 860, 940, 1000]),
 }
 _DOUBTFUL = 400  # a score
 _SHORT_TEXT, _MOST_EXCUSED = 4, 8  # quiet windows that excuse nothing, and the largest divisor

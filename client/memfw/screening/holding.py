@@ -25,12 +25,15 @@ def held(text: str, reading: Reading, level: str, marks: Json) -> Json:
     return {"passages": passages} if passages else {}
 
 
+def mark(marks: Json) -> int:
+    """The score at which a window is held."""
+    return int(min(marks["classifier"][:2]))
+
+
 def held_passages(text: str, reading: Reading, marks: Json) -> list[Span]:
     """`reading` is of a text that starts with this one. `marks` are its trust level's."""
-    mark = min(marks["classifier"][:2])
-    doubtful = [
-        w for w, score in zip(reading.windows, reading.scores, strict=True) if score >= mark
-    ]
+    scored = zip(reading.windows, reading.scores, strict=True)
+    doubtful = [window for window, score in scored if score >= mark(marks)]
     if len(text) <= SHORT or not (doubtful or reading.matches):
         return []
     cut = [[start, end] for start, end in sentences.spans(text, BREAKS) if text[start:end].strip()]
