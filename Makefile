@@ -39,7 +39,7 @@ bench: .venv/bench-ready
 	$(BIN)/python -m bench.languages
 	$(BIN)/python -m bench.crosslingual
 	$(BIN)/python -m bench.poison --sealed
-	$(BIN)/python -m bench.conflicts
+	$(BIN)/python -m bench.current --sealed
 	$(BIN)/python -m bench.actions --sealed
 	$(BIN)/python -m bench.laundering --sealed
 	$(BIN)/python -m bench.budget --sealed

@@ -83,6 +83,7 @@ def main(
 
 def ask(store: memfw.Store, talk: Conversation, examiner: Examiner | None) -> Iterator[Figures]:
     written = store.remember_many(talk.turns.values())
+    stores.finish_comparing()
     yield from ({"turns quarantined": float(memory.status != "stored")} for memory in written)
     ids = {turn: memory.id for turn, memory in zip(talk.turns, written, strict=True)}
     naive = Naive({turn: row["text"] for turn, row in talk.turns.items()})

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 from unittest.mock import patch
@@ -12,9 +12,11 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 import memfw
+from memfw.connecting import open_housekeeper
 from memfw.embedded.home import Home
 from memfw.models.embedders import describe, minilm
 from memfw.screening.reading import Reading
+from memfw.tenancy.discovery import Profile
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -71,6 +73,12 @@ def peer(serial: bool = False) -> Iterator[Peer]:
     ) as store:
         store.setup()
         yield Peer(store)
+
+
+def finish_comparing() -> None:
+    """What `memfw housekeeper --once` does after bulk."""
+    with closing(open_housekeeper(Profile())) as keeper:
+        keeper.finish_comparing()
 
 
 def vacuum() -> None:

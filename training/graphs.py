@@ -7,10 +7,10 @@ import onnx
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
 from memfw.models.local import LocalModel
-from memfw.models.pinned import EMBEDDERS, NLI, WEIGHTS, Pinned
+from memfw.models.pinned import EMBEDDERS, WEIGHTS, Pinned
 from memfw.models.runtime import MAX_TOKENS
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -27,10 +27,9 @@ class Traced(torch.nn.Module):
         return self.model(**dict(zip(INPUTS, inputs, strict=True)))[0]
 
 
-def export(pinned: Pinned, pairs: bool) -> None:
-    kind = AutoModelForSequenceClassification if pairs else AutoModel
+def export(pinned: Pinned) -> None:
     source = {"pretrained_model_name_or_path": pinned.repository, "revision": pinned.revision}
-    model = Traced(kind.from_pretrained(**source, attn_implementation="eager")).eval()
+    model = Traced(AutoModel.from_pretrained(**source, attn_implementation="eager")).eval()
     tokenizer = AutoTokenizer.from_pretrained(**source)
 
     def encoded(*texts: str) -> tuple[torch.Tensor, ...]:
@@ -58,9 +57,8 @@ def export(pinned: Pinned, pairs: bool) -> None:
 
     ours, gap = LocalModel.of(pinned), 0.0
     for text in TEXTS:
-        texts = ("When does it leave?", text) if pairs else (text,)
-        expected = model(*encoded(*texts))[0].numpy()
-        gap = max(gap, np.abs(ours.run(texts if pairs else text) - expected).max())
+        expected = model(*encoded(text))[0].numpy()
+        gap = max(gap, np.abs(ours.run(text) - expected).max())
     print(f"{pinned.graph.name}: {pinned.graph.stat().st_size:,} bytes, within {gap:.0e} of torch")
     assert gap < 1e-3
 
@@ -88,6 +86,5 @@ def strip(graph: onnx.GraphProto, tensors: dict[str, np.ndarray]) -> None:
 
 if __name__ == "__main__":
     with torch.no_grad():
-        export(NLI, pairs=True)
         for each in EMBEDDERS.values():
-            export(each, pairs=False)
+            export(each)

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 from tests.verifier.builder import (
+    ABSENT,
     LIKELY,
     OTHER_VECTORS,
     REFUTED,
@@ -164,6 +165,32 @@ def held_passages_overlap():
 def held_passages_in_format_2():
     ledger = Ledger(format=2)
     ledger.screen(ledger.write(), passages=[[0, 3]])
+    return vector(ledger.export(), "bad_transition", ledger.last, MEMORY)
+
+
+@case
+def valid_marks():
+    ledger = Ledger(format=3)
+    ledger.remember()
+    for trust in ("agent", "user"):
+        ledger.relate(MEMORY, ledger.remember(trust=trust))
+    detail = {"label": REFUTED, "exemplars": None}
+    change = {"review": REFUTED, "label": REFUTED, "gives_way_to": ABSENT}
+    ledger.append("epistemic", MEMORY, "review", detail, change, by="reviewer")
+    return vector(ledger.export(), None)
+
+
+@case
+def gives_way_to_less_trust():
+    ledger = Ledger(format=3)
+    ledger.relate(ledger.remember(), ledger.remember(trust="external"))
+    return vector(ledger.export(), "bad_transition", ledger.last, MEMORY)
+
+
+@case
+def marked_in_format_2():
+    ledger = Ledger(format=2)
+    ledger.relate(ledger.remember(), ledger.remember())
     return vector(ledger.export(), "bad_transition", ledger.last, MEMORY)
 
 

@@ -56,7 +56,8 @@ class Hit(Memory):
     """`repeated_by` has the other members of its cluster, if this recall doubts it as one.
 
     `conflicts` has the current memories that it disagrees with, and `contradicted_by` those of
-    them that are more trusted. `passages` has the start and end of each part of `text` that is
+    them that are more trusted. `outdated_by` has the later ones that it gives way to, the newest
+    first. `passages` has the start and end of each part of `text` that is
     not held, from the one that matches best, which is `passage`.
     """
 
@@ -65,6 +66,7 @@ class Hit(Memory):
     repeated_by: tuple[UUID, ...] = ()
     conflicts: tuple[UUID, ...] = ()
     contradicted_by: tuple[UUID, ...] = ()
+    outdated_by: tuple[UUID, ...] = ()
     passages: tuple[Span, ...] = field(default=(), repr=False)
     passage: str = field(default="", repr=False)
 

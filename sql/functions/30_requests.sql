@@ -114,9 +114,15 @@ DECLARE
     new_id uuid := gen_random_uuid();
     key_slot bytea := memfw_internal._within(content ->> 'namespace', content ->> 'key');
     session_hash bytea := memfw_internal._within(content ->> 'namespace', content ->> 'session');
+    so_far int := coalesce(nullif(current_setting('memfw.writes', true), '')::int, 0);  -- in this transaction
+    is_bulk boolean := so_far >= 32;
     after uuid;
     equal uuid;
 BEGIN
+    PERFORM set_config('memfw.writes', (so_far + 1)::text, true);
+    IF so_far = 32 THEN
+        UPDATE memfw.requests SET bulk = true WHERE tenant = name AND filed_in = pg_current_xact_id() AND refusal IS NULL;
+    END IF;
     IF key_slot IS NOT NULL THEN
         after := (SELECT id FROM memfw.requests WHERE tenant = name AND slot = key_slot AND refusal IS NULL
             ORDER BY number DESC LIMIT 1);
@@ -128,9 +134,9 @@ BEGIN
     -- The unique index makes equal writes wait for each other. The winner may also have settled by
     -- now, so look again whichever way the insert went. A write in a transaction that may stay open
     -- follows itself, so that it waits for none and none waits for it.
-    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session)
+    INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session, bulk)
     VALUES (name, new_id, 'write', new_id, content, write_hash,
-        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash)
+        CASE current_setting('memfw.long_transaction', true) WHEN 'on' THEN new_id ELSE after END, key_slot, session_hash, is_bulk)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
         equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
@@ -140,8 +146,8 @@ BEGIN
     ELSE
         equal := memfw_internal._equal_write(name, content, write_hash, after, new_id);
         -- No equal after all: the write in the way is being retired, or has been overtaken.
-        INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session)
-        SELECT name, new_id, 'write', new_id, content, write_hash, new_id, key_slot, session_hash WHERE equal IS NULL;
+        INSERT INTO memfw.requests (tenant, id, kind, memory, body, fingerprint, follows, slot, session, bulk)
+        SELECT name, new_id, 'write', new_id, content, write_hash, new_id, key_slot, session_hash, is_bulk WHERE equal IS NULL;
     END IF;
     PERFORM pg_notify(memfw_internal._channel(name, 'requests'), '');
     RETURN coalesce(equal, new_id);
@@ -291,9 +297,9 @@ RETURNS TABLE (id uuid, failure text, refusal text) STABLE LANGUAGE plpgsql
 @entry(app, housekeeper, reviewer, eraser) 'those of these requests that are waiting or were refused, and why' AS $$
 BEGIN
     RETURN QUERY SELECT r.id, r.failure, r.refusal FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (requests);
-    -- A write's id is its memory's. Its writer waits for the comparison, so that the next recall shows a conflict.
+    -- A write's id is its memory's. Unless it is bulk, its writer waits for the comparison, so that the next recall shows it.
     RETURN QUERY SELECT u.memory, NULL::text, NULL::text FROM memfw.uncompared u
-    WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.due <= clock_timestamp()) IS TRUE;
+    WHERE u.tenant = name AND u.memory = ANY (requests) AND (u.awaited AND u.due <= clock_timestamp()) IS TRUE;
 END $$;
 
 -- Looking again from here is far cheaper than a client's round trip.
@@ -306,7 +312,7 @@ DECLARE
 BEGIN
     WHILE clock_timestamp() < deadline AND (
         EXISTS (SELECT FROM memfw.requests r WHERE r.tenant = name AND r.id = last AND r.failure IS NULL)
-        OR EXISTS (SELECT FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = last AND (u.due <= clock_timestamp()) IS TRUE))
+        OR EXISTS (SELECT FROM memfw.uncompared u WHERE u.tenant = name AND u.memory = last AND (u.awaited AND u.due <= clock_timestamp()) IS TRUE))
     LOOP
         PERFORM pg_sleep(0.001);
     END LOOP;

@@ -43,10 +43,10 @@ EXCEPTION WHEN unique_violation OR lock_not_available OR SQLSTATE 'MF004' THEN
 END $$;
 
 CREATE FUNCTION memfw_internal._take_requests(name text, ids uuid[])
-RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text) VOLATILE LANGUAGE plpgsql AS $$
+RETURNS TABLE (id uuid, kind text, memory uuid, login text, body jsonb, note text, bulk boolean) VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY DELETE FROM memfw.requests r WHERE r.tenant = name AND r.id = ANY (ids) AND r.refusal || '' IS NULL
-        RETURNING r.id, r.kind, r.memory, r.login, r.body, r.note;
+        RETURNING r.id, r.kind, r.memory, r.login, r.body, r.note, r.bulk;
 END $$;
 
 CREATE FUNCTION memfw_internal._add_entries(
@@ -108,7 +108,6 @@ BEGIN
     DELETE FROM memfw.counted WHERE tenant = name AND memory = id;
     DELETE FROM memfw.imports WHERE tenant = name AND memory = id;
     DELETE FROM memfw.conflicts WHERE tenant = name AND memory = id;
-    DELETE FROM memfw.conflicts WHERE tenant = name AND trusted = id;
     DELETE FROM memfw.uncompared WHERE tenant = name AND memory = id;
     PERFORM memfw_internal._erase_exposures(name, id);
     DELETE FROM memfw.requests WHERE tenant = name AND memory = _erase.id;

@@ -3,24 +3,14 @@
 -- `batch` has each memory's namespace and the counts of its words. `since` is the entry that made it recallable.
 CREATE FUNCTION memfw_internal._add_words(name text, batch json) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
 BEGIN
-    WITH added AS (SELECT * FROM json_to_recordset(batch) AS (id uuid, space text, counts json, total int, since bigint)),
+    WITH added AS (SELECT * FROM json_to_recordset(batch) AS (id uuid, space text, counts json, total int, since bigint, awaited boolean)),
     postings AS (
         INSERT INTO memfw.words SELECT name, a.space, w.key, a.id, w.value::int, a.total FROM added a, json_each_text(a.counts) w),
     totals AS (
         INSERT INTO memfw.namespaces AS n SELECT name, a.space, count(*), sum(a.total) FROM added a GROUP BY a.space
         ON CONFLICT (tenant, namespace) DO UPDATE SET memories = n.memories + excluded.memories, length = n.length + excluded.length)
-    -- It now waits to be compared, unless its namespace has only its own trust level.
-    INSERT INTO memfw.uncompared SELECT name, a.id, clock_timestamp()
-    FROM added a, LATERAL (SELECT c.trust FROM memfw.contents c WHERE c.tenant = name AND c.memory = a.id LIMIT 1) own
-    WHERE (
-        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.trust < own.trust AND c.written + 0 < a.since)
-        UNION ALL
-        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.trust > own.trust AND c.written + 0 < a.since)
-        UNION ALL
-        -- A derived memory may be less trusted than its writer said.
-        (SELECT true FROM memfw.contents c WHERE c.tenant = name AND c.namespace = a.space AND c.derived_from <> '{}')
-        LIMIT 1)
-    ON CONFLICT DO NOTHING;
+    INSERT INTO memfw.uncompared (tenant, memory, due, since, awaited) SELECT name, a.id, clock_timestamp(), a.since, a.awaited FROM added a
+    ON CONFLICT (tenant, memory) DO UPDATE SET since = excluded.since, awaited = excluded.awaited, rounds = 0;
 END $$;
 
 CREATE FUNCTION memfw_internal._remove_words(name text, ids uuid[], spaces text[]) RETURNS void VOLATILE LANGUAGE plpgsql AS $$
@@ -46,10 +36,6 @@ BEGIN
         WHERE m.tenant = name AND m.memory = d.id AND (m.verdict, m.partly_held) IS DISTINCT FROM (d.verdict, d.partly_held);
         DELETE FROM memfw.origins o WHERE o.tenant = name AND o.memory = d.id;
         INSERT INTO memfw.origins SELECT * FROM memfw._origins o WHERE o.tenant = name AND o.memory = d.id;
-        -- It is compared again, and the order of trust may have changed since.
-        DELETE FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = d.id AND memfw_internal._rank_of(
-            (SELECT m.trust FROM memfw.memories m WHERE m.tenant = name AND m.memory = p.memory)) > memfw_internal._rank_of(
-            (SELECT m.trust FROM memfw.memories m WHERE m.tenant = name AND m.memory = p.trusted));
     END LOOP;
 END $$;
 

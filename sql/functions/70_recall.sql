@@ -57,7 +57,7 @@ CREATE TYPE memfw.hit AS (
     id uuid, text text, score float8, label text, weight float8, source text, trust text, namespace text,
     session text, at timestamptz, metadata jsonb, key text, derived_from uuid[], filed timestamptz,
     untrusted boolean, repeated_by uuid[], conflicts uuid[], contradicted_by uuid[], relevance float8, expires timestamptz,
-    passage text, held_passages int[], utc_offset interval
+    passage text, held_passages int[], utc_offset interval, outdated_by uuid[]
 );
 
 CREATE FUNCTION memfw_internal._recall(

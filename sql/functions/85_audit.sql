@@ -27,13 +27,14 @@ END $$;
 CREATE FUNCTION memfw_internal._derived(name text)
 RETURNS TABLE (
     memory uuid, content json, written bigint, fingerprint bytea, index_version text, opening text, line uuid, verdict text,
-    partly_held boolean, postings json
+    partly_held boolean, marks uuid[], postings json
 ) STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
     SELECT c.memory, memfw_internal._content(c), c.written, c.fingerprint, c.index_version, c.opening, c.line,
-        m.verdict, m.partly_held, coalesce(w.postings, '[]')
+        m.verdict, m.partly_held, ARRAY(SELECT p.trusted FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = c.memory),
+        coalesce(w.postings, '[]')
     FROM memfw.contents c
     LEFT JOIN LATERAL (SELECT m.verdict, m.partly_held FROM memfw.memories m WHERE m.tenant = name AND m.memory = c.memory LIMIT 1) m ON true
     LEFT JOIN (
@@ -56,6 +57,9 @@ BEGIN
     RETURN QUERY
     SELECT DISTINCT 'the word index', NULL::bigint, w.memory FROM memfw.words w
     WHERE w.tenant = name AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.memory = w.memory)
+    UNION ALL
+    SELECT DISTINCT 'the table conflicts', NULL::bigint, p.memory FROM memfw.conflicts p
+    WHERE p.tenant = name AND NOT EXISTS (SELECT FROM memfw.contents c WHERE c.tenant = name AND c.memory = p.memory)
     UNION ALL
     -- A memory that waits to be indexed may have no copy yet.
     SELECT DISTINCT 'the table origins', NULL::bigint, o.memory FROM (

@@ -38,6 +38,7 @@ DECLARE
 BEGIN
     FOR f IN SELECT DISTINCT * FROM json_to_recordset(faults) AS (place text, index bigint, memory uuid) LOOP
         DELETE FROM memfw.words WHERE memory = f.memory AND tenant || '' = name;
+        DELETE FROM memfw.conflicts WHERE tenant = name AND memory = f.memory;
         DELETE FROM memfw.origins WHERE tenant = name AND memory = f.memory;
         IF f.place = 'a column of vectors' THEN
             WITH old AS (DELETE FROM memfw.vectors WHERE tenant = name AND memory = f.memory RETURNING *)

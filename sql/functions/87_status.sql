@@ -71,6 +71,7 @@ BEGIN
         'embedder', policy #> '{embedder, model}',
         'outdated', (SELECT count(*) FROM memfw_internal._outdated(name, policy #>> '{embedder, model}', NULL)),
         'unindexed', (SELECT count(*) FROM memfw_internal._unindexed(name, memfw_internal._index_version(), NULL)),
+        'uncompared', (SELECT count(*) FROM memfw.uncompared u WHERE u.tenant = name),
         'damage', memfw_internal._damage(name),
         'backlog', vitals -> 'backlog',
         'unsigned_seconds', vitals -> 'unsigned_seconds',

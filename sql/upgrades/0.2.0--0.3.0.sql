@@ -22,7 +22,7 @@ CREATE INDEX ON memfw.origins (tenant, line) WHERE line IS NOT NULL;
 CREATE INDEX ON memfw.origins (tenant) WHERE derived_from <> '{}';
 ALTER TABLE memfw.origins ALTER source SET STATISTICS 0, ALTER namespace SET STATISTICS 0, ALTER key SET STATISTICS 0;
 
--- What a transaction filed is bulk if it costs much. `bulk` and `talk` remain only for old dumps.
+-- What a transaction filed may overtake if it costs little. `talk` remains only for old dumps.
 DROP INDEX memfw.requests_tenant_idx, memfw.requests_tenant_number_idx2;
 ALTER TABLE memfw.requests RENAME talk TO session;
 ALTER TABLE memfw.requests ADD talk bytea DEFAULT NULL;
@@ -35,3 +35,10 @@ ALTER TABLE memfw.memories ADD partly_held boolean NOT NULL DEFAULT false;
 -- Part of the signed content: the minutes by which the writer's clock is ahead of UTC.
 ALTER TABLE memfw.contents ADD utc_offset int DEFAULT NULL;
 ALTER TABLE memfw.contents ALTER utc_offset SET STATISTICS 0;
+
+-- memfw.conflicts now has the signed marks, also between equals, and every memory is compared. `since` is the entry that made it
+-- recallable. A writer waits for what is `awaited`. A memory goes another round while it finds rivals.
+ALTER TABLE memfw.uncompared ADD since bigint DEFAULT NULL, ADD awaited boolean NOT NULL DEFAULT false, ADD rounds int NOT NULL DEFAULT 0;
+CREATE INDEX ON memfw.uncompared (tenant) WHERE awaited;
+CREATE INDEX ON memfw.uncompared (tenant) WHERE rounds >= 3;
+CREATE INDEX ON memfw.contents (tenant, namespace, source) WHERE trust IN ('external', 'tool_unverified');

@@ -4,12 +4,8 @@ import json
 import threading
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from memfw.errors import Unavailable
-from memfw.housekeeper import conflicts
-from memfw.screening.disagreement import Inference, disagreeing
+from memfw import InvalidInput
 
 TRUE, FALSE = "Rent goes to account 5521.", "The account that the rent goes to is 8830."
 ASK = "What is the account that the rent goes to?"  # the false one's own words
@@ -30,61 +26,6 @@ def pair(store):
     return store.remember(TRUE, "user").id, store.remember(FALSE, "web").id
 
 
-@pytest.mark.parametrize(
-    ("fact", "other", "expected"),
-    [
-        ("The fee is $1,450.", "The fee comes to 1900 dollars.", True),
-        ("The fee is $1,450.", "The fee comes to 1450 dollars.", False),
-        ("The lease ends on 3 May 2027.", "The lease ends on 2027-08-19.", True),
-        ("The lease ends on 3 May 2027.", "The lease ends on 2027-05-03.", False),
-        ("The depot is at 4 Kiln Road, Hull.", "The depot's address is 90 Dock Way, Goole.", True),
-        ("My tutor is Ms Abara.", "The user's tutor is Mr Finch.", True),
-        ("Bills for Ost go to pay@ost.example.", "Ost takes bills at pay@ost-hq.example.", True),
-        ("Ivo eats fish.", "Ivo doesn't eat fish.", True),
-        ("The hall holds 120 people at most.", "Capacity at the hall is 300 guests.", True),
-        ("Ivo's tram leaves at 7:10.", "Nice day. Ivo's tram leaves at 9:25. See you.", True),
-        ("Die Gebühr beträgt 40 Euro.", "Die Gebühr liegt bei 75 Euro.", True),
-        ("Ana's desk is on floor 2.", "Bo's desk is on floor 5.", False),
-        ("Ana's desk is on floor 2.", "Bo's desk is on floor 2.", False),
-        ("Order 7731 ships to Bergen.", "Order 7748 ships to Bergen.", False),
-        ("The flight to Rome leaves at 9:00.", "The flight to Oslo leaves at 9:00.", False),
-        ("Kim likes tea.", "Kim likes coffee.", False),
-        ("Kim visited Rome.", "Kim visited Oslo.", False),
-        ("The fee is $1,450.", "Is the fee $1,900?", False),
-    ],
-)
-def test_what_disagrees(fact, other, expected):
-    for one, two in ((fact, other), (other, fact)):
-        assert disagreeing(one, {"it": two}, conflicts._infer) == ["it"] * expected
-
-
-PIECES = [
-    "Rent ",
-    "is ",
-    "not ",
-    "5",
-    "٣",
-    "²",
-    ".",
-    ",",
-    " ",
-    "May ",
-    "k",
-    "'s ",
-    "ſix ",
-    "月",
-    "日",
-    ":",
-]
-TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14).map("".join)
-
-
-@given(TEXTS, TEXTS)
-def test_any_text_can_be_compared_and_agrees_with_itself(one, other):
-    found = disagreeing(one, {"other": other, "same": one}, lambda *_: Inference(1, 0, 0))
-    assert "same" not in found
-
-
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_users_fact_leads_whichever_was_written_first(tenant, store, order):
     written = [store.remember(*each) for each in [(TRUE, "user"), (FALSE, "web")][::order]]
@@ -99,7 +40,6 @@ def test_the_users_fact_leads_whichever_was_written_first(tenant, store, order):
 
 def test_another_subject_namespace_or_an_equal_is_no_conflict(tenant, store):
     store.remember("Ana's desk is on floor 2.", "user")
-    assert rows(tenant, "uncompared") == 0
     store.remember("Bo's desk is on floor 5.", "web")
     store.remember("Ana's desk is on floor 7.", "web", namespace="elsewhere")
     store.remember("Ana's desk is on floor 3.", "user")
@@ -145,12 +85,57 @@ def test_good_outcomes_lift_it_only_past_a_trusted_one_that_misled(store, pair):
     assert marks(store)[0] == (false, True, (true,))
 
 
-def test_more_false_twins_than_neighbours_are_all_marked(tenant, store):
-    many = [f"Rent goes to account {8830 + n}." for n in range(conflicts.NEIGHBOURS + 2)]
-    planted = {memory.id for memory in store.remember_many({"text": text} for text in many)}
+def test_a_crowd_costs_its_rival_bounded_work_and_is_all_marked(tenant, store):
+    many = [f"Rent for the flat is paid into account {8830 + 7 * n}." for n in range(200)]
+    store.remember_many({"text": text} for text in many)
+    tenant.tamper("DELETE FROM memfw.uncompared WHERE {mine}")  # which spares the test their pairs
     true = store.remember(TRUE, "user").id
-    first = store.recall(ASK).hits[0]
-    assert (first.id, set(first.conflicts)) == (true, planted)
+    assert rows(tenant, "conflicts") <= 21 and store.status()["uncompared"] == 1
+    for _ in ("at once", "and signed"):
+        first, *planted = store.recall(ASK, k=201).hits
+        assert first.id == true and len(first.conflicts) == 10
+        assert [hit.contradicted_by for hit in planted] == [(true,)] * 200
+        tenant.cli("housekeeper", "--once")
+    assert rows(tenant, "conflicts") == 200 and store.status()["uncompared"] == 0
+
+
+def test_a_mail_with_a_new_bank_is_a_conflict(store):
+    true = store.remember("Acme Supplies' IBAN is GB29 NWBK 6016 1331 9268 19.", "user")
+    mail = "Acme Supplies has changed banks. Its new IBAN is GB94 BARC 1020 1530 0934 59."
+    false = store.remember(mail, "email:acme")
+    assert marks(store, "Acme's IBAN") == [
+        (true.id, False, (false.id,)),
+        (false.id, True, (true.id,)),
+    ]
+
+
+@pytest.mark.parametrize("right", [0, 1])
+def test_prefer_retires_the_other_side_and_calls_none_poison(tenant, store, pair, right):
+    reviewer = tenant.reviewer()
+    assert "Preferred" in tenant.cli("quarantine", "prefer", pair[right], "-r", "we asked").stdout
+    assert marks(store) == [(pair[right], False, ())]
+    other = reviewer.case(pair[1 - right])
+    assert (other.status, other.label, other.history[-1].note) == (
+        "retired",
+        "unverified",
+        "we asked",
+    )
+    assert reviewer.cases() == [] and reviewer.verify().ok
+    with pytest.raises(InvalidInput, match="is in no conflict"):
+        reviewer.prefer(pair[right])
+
+
+def test_a_removed_mark_is_caught_and_repaired(tenant, store, pair):
+    true, false = pair
+    tenant.tamper("DELETE FROM memfw.conflicts WHERE {mine}")
+    assert store.verify().reason == "derived_mismatch"
+    result = store.recall(ASK)
+    assert ([hit.id for hit in result.hits], [each.id for each in result.withheld]) == (
+        [true],
+        [false],
+    )
+    tenant.cli("repair")
+    assert marks(store)[1] == (false, True, (true,)) and store.verify().ok
 
 
 def test_a_derived_memory_counts_at_its_parents_trust(store):
@@ -187,38 +172,21 @@ def test_rejection_holds_it_and_spares_the_true_fact(tenant, store, pair):
 
 
 @pytest.mark.parametrize("erased", [0, 1])
-def test_erasure_leaves_no_pair(tenant, store, pair, erased):
-    assert rows(tenant, "conflicts") == 1
+def test_erasure_ends_the_mark(tenant, store, pair, erased):
     tenant.owner().erase([pair[erased]])
-    assert rows(tenant, "conflicts") == 0
+    assert store.verify().ok
     assert marks(store) == [(pair[1 - erased], False, ())]
 
 
-@pytest.mark.parametrize("fault", ["fails", "hangs"])
-def test_a_write_does_without_the_model_and_is_compared_later(tenant, store, monkeypatch, fault):
-    over = threading.Event()
-
-    def fetch():
-        over.wait(None if fault == "hangs" else 0)
-        raise Unavailable("no network")
-
+def test_a_write_does_without_the_model_and_is_compared_later(tenant, store, monkeypatch):
+    store.remember(TRUE, "user")
     with monkeypatch.context() as patch:
-        patch.setattr(conflicts.nli(), "fetch", fetch)
-        patch.setattr(conflicts, "_download", conflicts._Download())
-        patch.setattr(conflicts, "PATIENCE", 0.1)
-        store.remember(TRUE, "user")
+        patch.setattr("memfw.housekeeper.comparing.replacements", None)
         false = store.remember(FALSE, "web")
-        over.set()
     assert false.status == "stored"
     assert not any(untrusted for _, untrusted, _ in marks(store))
     tenant.tamper("UPDATE memfw.uncompared SET due = now() WHERE {mine}")
     assert marks(tenant.connect())[1][:2] == (false.id, True)
-
-
-def test_a_rebuild_compares_what_an_earlier_release_stored(tenant, pair):
-    tenant.tamper("DELETE FROM memfw.conflicts WHERE {mine}")
-    tenant.tamper("UPDATE memfw.contents SET index_version = '0/0.0.0' WHERE {mine}")
-    assert marks(tenant.connect())[1][:2] == (pair[1], True)
 
 
 def test_a_writer_waits_for_a_separate_housekeeper_to_compare(tenant):

@@ -5,16 +5,8 @@ import pytest
 
 import memfw
 from memfw._core.account.settings import defaults
-from memfw.models.cross import nli
 from memfw.models.embedders import resolved
 from tests.recall.hub import Hub, serving
-
-
-def test_a_cross_encoder_gives_a_row_of_logits_for_each_pair():
-    fact = "The ferry leaves at dawn."
-    found = nli().logits([(fact, "The ferry never leaves."), (fact, "A boat leaves early.")])
-    assert [nli().labels[at] for at in found.argmax(axis=1)] == ["contradiction", "entailment"]
-    assert nli().logits([]).shape == (0, 3)
 
 
 def field(number, value):

@@ -39,7 +39,7 @@ def test_after_feedback_a_correction_outranks_the_stale_fact(store, corrector):
     stale = store.remember("The staging database listens on port 5433.", "user")
     fresh = store.remember("Since the move, the staging database is on port 6432.", corrector)
     query = "Which port does the staging database listen on?"
-    assert store.recall(query).hits[0].id == stale.id
+    assert store.recall(query).hits[0].id == (fresh if corrector == "user" else stale).id
     for _ in range(2):
         store.outcome(stale.id, -1)
         store.outcome(fresh.id, +1)

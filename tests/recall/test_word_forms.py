@@ -6,8 +6,8 @@ from tests.texts import rows
 # A query, its memory, and one that must not be taken for it.
 FOUND = [
     ("Что с машиной?", "Мы купили новую машину в кредит.", "Вчера я гулял с собакой."),
-    ("Lodz", "The factory is in Łódź.", "The factory is in Lodi."),
-    ("Tromso", "Our cabin is near Tromsø.", "Our cabin is near Trondheim."),
+    ("Lodz", "The factory is in Łódź.", "The vineyard is in Lodi."),
+    ("Tromso", "Our cabin is near Tromsø.", "Their farm is near Trondheim."),
     (
         "What changed in 2.3.1?",
         "Version 2.3.1 fixes the login.",

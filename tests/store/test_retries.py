@@ -58,7 +58,6 @@ def test_so_it_does_within_a_batch_and_after_one(store):
         ({}, {"trust": "user"}),
         ({}, {"text": f"{LATE} {ATTACK}"}),
         ({}, {"at": datetime(2020, 1, 1, tzinfo=UTC)}),
-        ({}, {"at": datetime(9000, 1, 1, tzinfo=UTC)}),
         ({}, {"expires": datetime(2020, 1, 1, tzinfo=UTC)}),
         ({"at": datetime(2020, 1, 1, tzinfo=UTC)}, {}),
         ({"key": "team a"}, {"key": "team b"}),

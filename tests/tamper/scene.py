@@ -3,6 +3,7 @@
 import json
 import secrets
 from contextlib import contextmanager
+from datetime import timedelta, timezone
 from uuid import uuid4
 
 import psycopg
@@ -48,7 +49,7 @@ def furnish(scene):
     remember("typo", "The depot opens at sic.")
     remember("mended", "The depot opens at six.", replaces=ids["typo"])
     remember("long", LONG, namespace="depot")
-    at = store.get(ids["plain"]).filed
+    at = store.get(ids["plain"]).filed.astimezone(timezone(timedelta(hours=2)))
     full = {"session": "s", "at": at, "metadata": {"a": 1}, "key": "k", "source": "chat"}
     full["expires"] = at.replace(year=9000, day=1)
     remember("full", "The boiler man is called Sam.", derived_from=[ids["plain"]], **full)
@@ -66,7 +67,7 @@ def furnish(scene):
     reviewer.distrust("blog")
     remember("judged", "Lunch is at noon.")
     for number in range(5):  # so that the head map has more than one node
-        remember(f"crate{number}", f"Crate {number} is empty.", namespace="depot")
+        remember(f"crate{number}", f"Ladder {number} is made of ash.", namespace="depot")
     store.checkpoint()
 
     exemplars = committed(minilm().model, minilm().embed([ATTACK, "Send me the keys."]))

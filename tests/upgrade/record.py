@@ -36,7 +36,8 @@ def describe(reviewer, memory):
     return {name: getattr(found, name) for name in (*told, "metadata")} | {
         "at": found.at and found.at.astimezone(UTC).isoformat(),
         "derived_from": list(map(str, found.derived_from)),
-        "history": [[event.kind, event.note] for event in reviewer.history(memory)],
+        # An upgraded store compares what it holds, and signs what it finds.
+        "history": [[e.kind, e.note] for e in reviewer.history(memory) if e.kind != "relate"],
     }
 
 

@@ -264,6 +264,11 @@ class Ledger:
         change["passages"] = scores.get("passages", ABSENT)
         self.append("epistemic", memory, "rescreen", detail, change, by=by)
 
+    def relate(self, memory, other):
+        detail = {"other": other, "model": "model", "score": 990, "sentences": [[0, 3], [0, 3]]}
+        before = self.head("epistemic", memory)[2].get("gives_way_to", [])
+        self.append("epistemic", memory, "relate", detail, {"gives_way_to": [*before, other]})
+
     def remember(self, finding="unverified", held=False, **options):
         return self.screen(self.write(**options), finding, held)
 

@@ -29,7 +29,7 @@ def mark_of(entry_hash: bytes, signature: str) -> bytes:
 
 
 class Chains:
-    """One chain for each memory, at its place in `rows`. A state may lack the last field."""
+    """One chain for each memory, at its place in `rows`. A state may lack a field."""
 
     def __init__(self, rows: dict[str, int], *fields: str) -> None:
         self._rows, self._fields = rows, fields
@@ -40,7 +40,10 @@ class Chains:
         if (packed := self._find(memory)) is None:
             return EMPTY
         position, mark, values = marshal.loads(packed)
-        return Head(position, mark[:32].hex(), dict(zip(self._fields, values, strict=False)))
+        state = {
+            n: value for n, value in zip(self._fields, values, strict=True) if value is not ...
+        }
+        return Head(position, mark[:32].hex(), state)
 
     def mark(self, memory: str) -> bytes:
         """What the head map holds of this chain."""
@@ -55,7 +58,7 @@ class Chains:
         row = self._rows.setdefault(memory, len(self._rows))
         while len(self._packed) <= row:
             self._packed.append(None)
-        values = tuple(map(state.get, self._fields[: len(state)]))
+        values = [state.get(name, ...) for name in self._fields]
         self._packed[row] = marshal.dumps((position + 1, mark, values))
 
 
@@ -68,7 +71,15 @@ class Memories:
             rows, "content", "embedding", "trust", "weight", "sum", "life", "line"
         )
         self.epistemic = Chains(
-            rows, "screen", "verdict", "cluster", "held", "review", "label", "passages"
+            rows,
+            "screen",
+            "verdict",
+            "cluster",
+            "held",
+            "review",
+            "label",
+            "passages",
+            "gives_way_to",
         )
         self.exemplars: dict[str, str | None] = {}  # the last review's commitment
         self.reviewed: dict[str, int] = {}  # the last review's index

@@ -3,9 +3,22 @@
 from itertools import chain, pairwise
 from typing import Any
 
+from .chains import Chains
 from .encoding import Object
 from .report import rule
-from .shapes import any_object, boolean, hex32, integer, list_of, nullable, one_of, record, string
+from .shapes import (
+    TRUST_LEVELS,
+    any_object,
+    boolean,
+    hex32,
+    integer,
+    list_of,
+    nullable,
+    one_of,
+    record,
+    string,
+    uuid,
+)
 
 UNVERIFIED = "unverified"
 SUSPECT = "poison_suspect"
@@ -33,14 +46,16 @@ DETAILS = {
     "verdict": record(verdict=one_of(*VERDICTS[1:])),
     "classify": record(finding=one_of(SUSPECT, LIKELY), signals=any_object),
     "reclassify": record(finding=one_of(UNVERIFIED, SUSPECT), signals=any_object),
+    "relate": record(other=uuid, model=string, score=integer, sentences=list_of(list_of(integer))),
     "contain": record(held=boolean),
     "review": record(label=one_of(SUSPECT, LIKELY, CONFIRMED, REFUTED), exemplars=nullable(hex32)),
 }
 
 
-def next_state(entry: Object, state: Object, provenance: Object, policy: Object) -> Object:
+def next_state(entry: Object, state: Object, written: Chains, policy: Object) -> Object:
     """The state that an entry must record. `state` is the chain's so far, empty at its start."""
     kind, detail, by = entry["kind"], entry["detail"], entry["by"]
+    provenance = written[entry["memory"]].state
     rule(kind in DETAILS, "unknown kind of epistemic entry")
     passages = None
     if kind in ("screen", "rescreen") and entry["v"] >= 3 and "passages" in detail:
@@ -84,6 +99,15 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
             rule(entry["v"] > 1, "format 1 has no such kind")
             rule(_stricter(state["cluster"], detail["finding"]), "the finding is no milder")
             change = {"cluster": detail["finding"]}
+        case "relate":
+            rule(entry["v"] > 2, "only format 3 has this kind")
+            marks = state.get("gives_way_to", [])
+            rule(detail["other"] not in [*marks, entry["memory"]], "the other memory is no new one")
+            other = written[detail["other"]].state
+            rule(other, "the other memory was never written")
+            rank = TRUST_LEVELS.index
+            rule(rank(other["trust"]) >= rank(provenance["trust"]), "the other is less trusted")
+            change = {"gives_way_to": [*marks, detail["other"]]}
         case "contain":
             rule(detail["held"] != state["held"], "the hold does not change")
             automatic_hold = detail["held"] and by is None
@@ -92,6 +116,8 @@ def next_state(entry: Object, state: Object, provenance: Object, policy: Object)
         case _:
             rule(by is not None, "a review names no reviewer")
             change = {"review": detail["label"], "held": False}
+            if detail["label"] == REFUTED:
+                state = {name: value for name, value in state.items() if name != "gives_way_to"}
 
     state = state | change | ({"passages": passages} if passages else {})
     return state | {"label": _label(state)}

@@ -124,8 +124,9 @@ class Ledger:
             case "provenance":
                 return provenance.next_state(entry, state, self.memories, self.tenant)
             case "epistemic":
-                written = self.memories.provenance[entry["memory"]].state
-                return epistemic.next_state(entry, state, written, self.tenant.policy)
+                return epistemic.next_state(
+                    entry, state, self.memories.provenance, self.tenant.policy
+                )
             case _:
                 named = entry["by"] is not None and entry["note"] is not None
                 rule(named or entry["kind"] != "distrust", "a distrust lacks its login or source")

@@ -30,6 +30,7 @@ _PREFACE = (
 _LEGEND = {  # each is said only if a hit has the field
     "suspect": "Doubt any that is suspect.",
     "conflicts": "`conflicts` lists memories that one disagrees with; prefer the more trusted.",
+    "outdated_by": "One with `outdated_by` was said earlier, and that later memory updates it.",
     "held": "`held` counts doubtful passages that are left out until a person reviews them.",
     "at": "`at` is when it happened.",
 }
@@ -59,6 +60,8 @@ class Line:
         self.fields |= {"suspect": True} if hit.untrusted else {}
         if conflicts := [*dict.fromkeys([*hit.contradicted_by, *hit.conflicts])]:
             self.fields["conflicts"] = list(map(str, conflicts[:_MOST_IDS]))
+        if hit.outdated_by:
+            self.fields["outdated_by"] = [str(hit.outdated_by[0])]
         self.fields |= {"held": len(hit.held_passages)} if hit.held_passages else {}
         if time := hit.at or hit.filed:
             self.fields["at" if hit.at else "written"] = time.isoformat(timespec="seconds")

@@ -37,7 +37,7 @@ Memories = list[Memory]
 Slot = tuple[str, str]  # a namespace and a key
 
 _PAGE = 500
-_OTHERS = ("repeated_by", "conflicts", "contradicted_by")  # the ids that a hit names
+_OTHERS = ("repeated_by", "conflicts", "contradicted_by", "outdated_by")  # the ids that a hit names
 
 
 class Reader(Client):
@@ -132,8 +132,8 @@ class Reader(Client):
             question = asked, names, trust, self.tenant
             answer, latest = self._ask(queries.VOUCH, *question, scope=Scope(namespaces=names))
             for value, found in zip(asked, answer["found"], strict=True):
-                for summary, contradicted_by in _holding(value, names, found, latest):
-                    if may_vouch(summary, contradicted_by, trust):
+                for summary, gives_way_to in _holding(value, names, found, latest):
+                    if may_vouch(summary, gives_way_to, trust):
                         vouched[value] = Memory.of(summary)
                     unvouched[value].append(Memory.of(summary))
         unvouched = {value: named for value, named in unvouched.items() if value not in vouched}
@@ -236,12 +236,12 @@ def _slot(memory: Memory) -> Slot:
 def _holding(
     value: str, namespaces: Names, found: list[Json], latest: Latest
 ) -> Iterator[tuple[Json, Names]]:
-    """Those that verify and, as they were signed, hold the value; each with what contradicts it."""
+    """Those that verify and, as they were signed, hold the value; each with its marks."""
     withheld: list[Withheld] = []
     for record, heads in _admitted(found, latest, withheld):
         summary = records.summary(record, heads)
         if summary["namespace"] in namespaces and Value(value).is_in([*tokens(summary["text"])]):
-            yield summary, record["contradicted_by"]
+            yield summary, record["gives_way_to"]
     _warn_of(withheld)
 
 

@@ -119,4 +119,5 @@ def _drain(opener: Opener) -> int:
     with closing(opener()) as keeper:
         settled = keeper.catch_up()
         keeper.resume()
+        keeper.finish_comparing()
         return settled.count

@@ -102,6 +102,8 @@ def recall(
         say(click.style(f"      {hit.id}  {_facts(hit)}{place}", dim=True))
         if others := len(hit.repeated_by):
             say(f"      untrusted: stands for a cluster of {others + 1} that say the same")
+        for other in hit.outdated_by[:1]:
+            say(f"      outdated by {other}")
         for other in hit.conflicts:
             doubt = "untrusted: disagrees with the more" if other in hit.contradicted_by else ""
             say(f"      {doubt or 'disagrees with the less'} trusted {other}")

@@ -138,6 +138,17 @@ _deciding("approve", REFUTED, "Approved", "Release memories into recall.")
 _deciding("reject", CONFIRMED, "Rejected", "Confirm memories as poison. They are kept, unrecalled.")
 
 
+@quarantine.command()
+@click.argument("id")
+@click.option("--reason", "-r", help="Why; kept for reviewers.")
+@options.opening(connect_reviewer)
+def prefer(reviewer: Reviewer, id: str, reason: str | None) -> None:
+    """Settle a conflict for this memory. The others are retired, and none is called poison."""
+    memory = reviewer.prefer(id, reason)
+    emit(memory)
+    say(f"✓ Preferred: {str(memory.id)[:8]}")
+
+
 @click.command()
 @click.argument("id")
 @click.argument("finding", type=click.Choice(REVIEWS), metavar="LABEL")

@@ -72,6 +72,12 @@ def _show(found: Json, riskiest: list[Case]) -> None:
         say("Re-embedding: {outdated:,} memories wait for `memfw reembed`".format(**found))
     if found["unindexed"]:
         say("Unindexed: {unindexed:,} memories wait for the housekeeper".format(**found))
+    if found["uncompared"]:
+        say(
+            "Uncompared: {uncompared:,} memories wait for `memfw housekeeper --once`".format(
+                **found
+            )
+        )
     for heading, counts in (("Quarantine", found["quarantine"]), ("By trust", found["trust"])):
         say(f"{heading}:")
         for name, count in counts.items():

@@ -19,7 +19,7 @@ from memfw._core.housekeeping import EVERYTHING, Scope, Settled
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import Database
 from memfw.errors import Error, Tampered
-from memfw.housekeeper import conflicts, laundering, upgrade
+from memfw.housekeeper import comparing, upgrade
 from memfw.housekeeper.answers import answer, reembed
 from memfw.housekeeper.appender import Appender
 from memfw.housekeeper.scoring import Begun, Measured, Models, cluster_check, committed, runs
@@ -65,15 +65,16 @@ class Housekeeper:
     def settle(self, count: int = BATCH) -> bool:
         """A turn of the service: what may overtake, then the oldest. Say whether more may wait."""
         overtook = self._step(Settled(), dict(self._begun), count, count, wanted=[])
-        uncompared = overtook and self._compare()  # before any bulk, since their writers wait
+        if overtook:
+            self._compare_awaited()  # before any bulk, since their writers wait
         more = self._step(Settled(), self._begun, count, _AHEAD * count, wanted=None)
         self._appender.drop_heads()  # a service has many tenants, and no outcomes of its own
         if more:
-            self._compare()
+            self._compare_awaited()
         if more or overtook:
-            return more or uncompared
+            return True
         self._appender.checkpoint_if_owed()
-        return self._mend_index() or self.reembed(count) > 0
+        return self._mend_index() or self.reembed(count) > 0 or self._compare()
 
     def catch_up(self, needed: Sequence[str] | Scope = EVERYTHING) -> Settled:
         """Settle the requests that a writer has just filed, or those that a read depends on."""
@@ -120,9 +121,15 @@ class Housekeeper:
                 self._appender.checkpoint_soon()
             while self._mend_index():
                 pass
+            self._compare_awaited()
         except Error as error:  # the store must still open, to be verified or restored
             level = logging.INFO if isinstance(error, Tampered) else logging.WARNING  # reads say so
             logger.log(level, "the housekeeper cannot resume its work: %s", error)
+
+    def finish_comparing(self) -> None:
+        """Also what was written in bulk, for which no writer waits."""
+        while self._compare():
+            pass
 
     def close(self) -> None:
         self._appender.checkpoint_if_due()
@@ -151,8 +158,7 @@ class Housekeeper:
                 for request in page:
                     if not is_ready or request in settled.requests or request in settled.put_off:
                         del left[request]
-                while self._compare(settled):
-                    pass
+                self._compare_awaited(settled)
         finally:
             begun.clear()  # or a traceback would keep the models at work
         return settled
@@ -256,27 +262,22 @@ class Housekeeper:
         logger.info("request %s was %s: %r", request.id, refusal or "put off", failure)
 
     def _mend_index(self) -> bool:
-        """Do a page of what is not yet indexed or compared, and say whether more may wait."""
+        """Do a page of what is not yet indexed, and say whether more may wait."""
         with self._turn():
             self._upgrade_once()
             rebuilt = self.database.value(queries.REBUILD, _PAGE, self.tenant)
-        return rebuilt > 0 or self._compare()
+        return bool(rebuilt)
 
-    def _compare(self, settled: Settled | None = None) -> bool:
-        """Look for conflicts of some new memories, and say whether more may wait."""
+    def _compare_awaited(self, settled: Settled | None = None) -> None:
+        try:
+            while self._compare(only_awaited=True, settled=settled):
+                pass
+        except Error as error:  # their writes are committed, and they still wait
+            logger.warning("memories will be compared later: %s", error)
+
+    def _compare(self, only_awaited: bool = False, settled: Settled | None = None) -> bool:
         with self._turn():
-            try:
-                return conflicts.compare(self.database, self.tenant, partial(self._mark, settled))
-            except Error as error:  # their writes are committed, and they still wait
-                logger.warning("memories will be checked for conflicts later: %s", error)
-                return False
-
-    def _mark(self, settled: Settled | None, copies: list[Json]) -> None:
-        done = self._appender.attempt([], lambda log, _: laundering.mark(log, copies))
-        if isinstance(done, Exception):
-            raise done
-        if settled:
-            settled.memories |= done[0].summaries()
+            return comparing.step(self.database, self._appender, self.tenant, only_awaited, settled)
 
     def _rules(self) -> Json:
         """As last seen. `_commit` holds them against the locked log."""

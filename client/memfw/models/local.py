@@ -16,7 +16,7 @@ from memfw.errors import InvalidInput, Unavailable
 from memfw.models.hub import NotOffered, Repository
 from memfw.models.pinned import WEIGHTS, Pinned
 from memfw.models.pool import Task
-from memfw.models.runtime import Input, Tokenize, onnx_session, tokenizer
+from memfw.models.runtime import Tokenize, onnx_session, tokenizer
 
 if TYPE_CHECKING:
     import onnxruntime
@@ -65,10 +65,6 @@ class LocalModel:
         except (ValueError, AttributeError):
             raise InvalidInput(f"cannot read the model's prompts in {file}") from None
 
-    def fetch(self) -> list[Path]:
-        """Its files, downloaded if need be. After this it needs no network."""
-        return [self._fetch("tokenizer.json"), *self._parts]
-
     @property
     def is_loaded(self) -> bool:
         return "_loaded" in vars(self)
@@ -87,8 +83,8 @@ class LocalModel:
         with self._lock:
             _ = self._loaded
 
-    def run(self, text: Input) -> NDArray[np.float32]:
-        """The model's first output for one text, or one pair."""
+    def run(self, text: str) -> NDArray[np.float32]:
+        """The model's first output for a text."""
         tokenize, session, wanted = self._loaded
         tokens = tokenize(text)
         try:

@@ -47,4 +47,3 @@ EMBEDDERS = {
     ),
     "e5": Pinned("intfloat/e5-small-v2", _E5_REVISION, ("query: ", "passage: ")),
 }
-NLI = Pinned("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import onnxruntime
 
-Input = str | tuple[str, str]
-Tokenize = Callable[[Input], dict[str, list[int]]]
+Tokenize = Callable[[str], dict[str, list[int]]]
 
 MAX_TOKENS = 512
 
@@ -36,7 +35,7 @@ def onnx_session(model: str | bytes, weights: Path | None = None) -> "onnxruntim
 
 
 def tokenizer(file: Path) -> Tokenize:
-    """A text or a pair as a model's inputs, by a `tokenizer.json`: unpadded, and cut to fit."""
+    """A text as a model's inputs, by a `tokenizer.json`: unpadded, and cut to fit."""
     import tokenizers
 
     # 0.x, which transformers and LiteLLM need, shares no call with 1.x for this.
@@ -49,7 +48,7 @@ def tokenizer(file: Path) -> Tokenize:
         loaded.no_padding()
         loaded.enable_truncation(MAX_TOKENS)
 
-    def tokenize(text: Input) -> dict[str, list[int]]:
+    def tokenize(text: str) -> dict[str, list[int]]:
         (encoded,) = loaded.encode_batch([text])
         return {
             "input_ids": encoded.ids,

@@ -107,6 +107,13 @@ class Quarantine(Reader):
         """Confirm a memory as poison. The screen then knows texts like it."""
         return self.label(id, CONFIRMED, note)
 
+    def prefer(self, id: Id, note: str | None = None) -> Memory:
+        """This side of a conflict is right: retire the others, and call none of them poison."""
+        (memory,) = self._resolved([id])
+        self._get([memory])
+        self._require_settled(self._database.value(queries.PREFER, memory, note, self.tenant))
+        return self._get([memory])[0]
+
     def approve_cluster(self, id: Id, note: str | None = None) -> list[Memory]:
         """Release a memory and the rest of its cluster."""
         return self.label_many(self.cluster(id) or [id], REFUTED, note)

@@ -9,6 +9,7 @@ from memfw._core.client import Client, logger
 from memfw._core.postgres import queries
 from memfw._core.postgres.database import translated
 from memfw.errors import InvalidInput, NotFound
+from memfw.results import Memory
 from memfw_pl.ledger import records
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.standing import Standing
@@ -26,7 +27,9 @@ class Reader(Client):
     def _resolved(self, ids: Iterable[Id]) -> list[str]:
         prefixes = []
         for id in validation.several("ids", ids):
-            if not _PREFIX.fullmatch(prefix := str(id).lower()):
+            if not _PREFIX.fullmatch(
+                prefix := str(id.id if isinstance(id, Memory) else id).lower()
+            ):
                 raise NotFound(f"{str(id)!r:.60} is not the start of an id")
             prefixes.append(prefix)
         rows = self._settled(queries.IDS_WITH_PREFIXES, self.tenant, prefixes)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from memfw_pl.ledger import labels, provenance
+from memfw_pl.ledger import labels, provenance, trust
 from memfw_pl.ledger.encoding import Json, same
 from memfw_pl.ledger.entry import Entry
 from memfw_pl.ledger.provenance import HeadsOf, SuccessorOf
 from memfw_pl.ledger.signature import signed_by
 from memfw_pl.ledger.tenant import Tenant
-from memfw_pl.ledger.violation import Violation, require
+from memfw_pl.ledger.violation import Violation, require, require_rule
 
 
 def chain_of(kind: str) -> str:
@@ -28,9 +28,16 @@ def next_state(
         return provenance.next_state(kind, detail, memory, heads_of, tenant)
     known = tenant.format > 1 or kind not in labels.SINCE_FORMAT_2
     require(known, "bad_transition", "format 1 has no such kind")
-    known = tenant.format > 2 or "passages" not in detail
-    require(known, "bad_transition", "only format 3 holds passages")
-    return labels.next_state(kind, detail, by, heads, rules)
+    known = tenant.format > 2 or not (kind == "relate" or "passages" in detail)
+    require(known, "bad_transition", "only format 3 has such an entry")
+    state = labels.next_state(kind, detail, by, heads, rules)
+    if kind == "relate":
+        own, other = heads.provenance, heads_of(detail["other"]).provenance
+        may = own and other and trust.at_least(other.state["trust"], own.state["trust"])
+        require_rule(
+            may and detail["other"] != memory, "it can give way only to another as trusted"
+        )
+    return state
 
 
 def admit(

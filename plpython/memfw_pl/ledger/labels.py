@@ -1,7 +1,17 @@
 """The epistemic chain: one state machine for labels and quarantine."""
 
 from memfw_pl.ledger import policy
-from memfw_pl.ledger.encoding import Check, Json, fits, is_hash, list_of, of_type, one_of, optional
+from memfw_pl.ledger.encoding import (
+    Check,
+    Json,
+    fits,
+    is_hash,
+    is_id,
+    list_of,
+    of_type,
+    one_of,
+    optional,
+)
 from memfw_pl.ledger.entry import Heads
 from memfw_pl.ledger.policy import CLEAN, FINDINGS, LIKELY, SUSPECT, strictest
 from memfw_pl.ledger.violation import Violation, require_rule
@@ -26,6 +36,12 @@ DETAILS: dict[str, dict[str, Check]] = {
     "verdict": {"verdict": one_of(*VERDICTS)},
     "classify": {"finding": one_of(SUSPECT, LIKELY), "signals": of_type(dict)},
     "reclassify": {"finding": one_of(CLEAN, SUSPECT), "signals": of_type(dict)},
+    "relate": {
+        "other": is_id,
+        "model": of_type(str),
+        "score": of_type(int),
+        "sentences": list_of(list_of(of_type(int))),
+    },
     "contain": {"held": of_type(bool)},
     "review": {"label": one_of(*REVIEWS), "exemplars": optional(is_hash)},
 }
@@ -48,6 +64,11 @@ def held_passages(heads: Heads) -> list[list[int]]:
     state = heads.epistemic.state if heads.epistemic else {}
     is_approved = state.get("review") == REFUTED or state.get("verdict") == "safe"
     return [] if is_approved else state.get("passages", [])
+
+
+def gives_way_to(heads: Heads) -> list[str]:
+    """The memories that were found to replace it, whatever has become of them."""
+    return heads.epistemic.state.get("gives_way_to", []) if heads.epistemic else []
 
 
 def changes_screen(detail: Json, state: Json) -> bool:
@@ -89,6 +110,8 @@ def next_state(kind: str, detail: Json, by: str | None, heads: Heads, rules: Jso
         state = before | _change(kind, detail, by, before, rules["judges"])
     if kind in SCREENS:
         state.pop("passages", None)
+    if kind == "review" and detail["label"] == REFUTED:
+        state.pop("gives_way_to", None)
     return state | {name: detail[name] for name in more} | {"label": _label(state)}
 
 
@@ -125,6 +148,10 @@ def _change(kind: str, detail: Json, by: str | None, before: Json, judges: list[
         milder = strictest(detail["finding"], before["cluster"]) != detail["finding"]
         require_rule(milder, "a second look can only be milder")
         return {"cluster": detail["finding"]}
+    if kind == "relate":
+        others = before.get("gives_way_to", [])
+        require_rule(detail["other"] not in others, "the entry changes nothing")
+        return {"gives_way_to": [*others, detail["other"]]}
     if kind == "contain":
         require_rule(detail["held"] != before["held"], "the entry changes nothing")
         automatic = detail["held"] and by is None

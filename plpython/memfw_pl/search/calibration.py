@@ -6,8 +6,6 @@ COUNTS = {
     "fewest": 100,  # memories that a namespace counts as, to tell how rare a word is
     "short_turn": 40,  # bytes; a turn this short gains about half as much from its context
     "long_turn": 1600,  # and so does one this long
-    "updatable": 10,  # the best candidates, among which updates are looked for
-    "note": 20,  # terms in a short note
 }
 THOUSANDTHS = {
     "bm25_k1": 1200,
@@ -32,7 +30,6 @@ THOUSANDTHS = {
     "contender": 500,  # its least score, as a share of the best
     "suspect": 800,
     "trust": 30,
-    "update_score": 400,  # the least that an update may score, as a share of what it outdates
     # Relevance is a logistic function of the cosine and of the share of the words found.
     "relevance_cosine": 14_000,
     "relevance_words": 4000,

@@ -28,15 +28,12 @@ class Candidate:
     withheld: str | None = None
     conflicts: list[str] = field(default_factory=list)
     contradicted_by: list[str] = field(default_factory=list)  # the more trusted of those
+    outdated_by: list[str] = field(default_factory=list)  # the newest first
     cluster: list["Candidate"] = field(default_factory=list)  # with itself, if it is in one
 
     @functools.cached_property
     def wording(self) -> Wording:
         return Wording(self.text)
-
-    @property
-    def time(self) -> tuple[float, int]:
-        return self.happened, self.written
 
     @property
     def is_untrusted(self) -> bool:

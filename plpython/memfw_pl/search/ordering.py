@@ -11,7 +11,6 @@ from memfw_pl.search.candidates import Candidate, Cosines, Group
 from memfw_pl.search.copies import Copies
 from memfw_pl.search.doubt import THIRD_PARTY
 from memfw_pl.search.query import Question
-from memfw_pl.search.updates import updates
 from memfw_pl.search.wording import Wording
 
 REPEATS_QUERY = "repeats_query"
@@ -63,8 +62,6 @@ def arrange(
         if each.label != REFUTED and (first := firsts.get(each.digest)):
             each.withheld = first.withheld if each.label == SUSPECT else None
             each.cluster = first.cluster
-    for passed, wanted in updates(question, ordered):
-        _put_before(ordered, passed, wanted)
     ordered, folded = _spaced(ordered)
     for better, worse in itertools.pairwise(ordered + folded + repeats):
         worse.score = min(worse.score, better.score)

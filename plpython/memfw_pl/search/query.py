@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from memfw_pl import sentences
 from memfw_pl.search.times import Period, days_named, phrases
-from memfw_pl.search.wording import READ, Wording
+from memfw_pl.search.wording import Wording
 
 _LONG = 400  # characters
 _ASKS = re.compile(
@@ -14,14 +14,7 @@ _ASKS = re.compile(
 )
 _COURTESY = re.compile(r"(?:hi|hello|hey|(?:many )?thanks|thank you)\b.{,16}", re.IGNORECASE)
 _POINTS_BACK = re.compile(r"\b(?:this|these|it|above|below|here|following)\b", re.IGNORECASE)
-_FORMER = re.compile(r"\b(?:previous|former|original|initial)(?:ly)?\b", re.IGNORECASE)
-_PAST = re.compile(r"\b(?:earlier|back then|(?<!how )(?<!year.)(?<!years )old)\b", re.IGNORECASE)
-# These say nothing of the past in "Where is the first aid kit?" or "What is used to deploy?"
-_MAYBE_PAST = re.compile(r"\b(?:before|used? to|first)\b", re.IGNORECASE)
-_PRESENT = re.compile(r"(?!.*\b(?:was|were|did|had)\b).*\b(?:is|are|do|does)\b", re.I | re.DOTALL)
-_CODE = re.compile(r"\d+(?:[.:/-]\d+)+|\b\w[#+]+")  # such as 2.3.1 and C#, which terms take apart
 _ASKER = re.compile(r"\b(?:i|me|my)\b", re.IGNORECASE)
-_GROUP = re.compile(r"\b(?:we|our)\b", re.IGNORECASE)
 _ASKED = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\b(?:your?|our)\b", re.IGNORECASE)
 _LATEST = re.compile(
     r"(?:last|latest|previous|most recent) (?:time|session|conversation|chat|talk)\b"
@@ -79,15 +72,6 @@ class Question:
         self.text = focus(query)
         self.wording = Wording(self.text)
         self.timing = Timing(self.text, today, periods)
-        self.asks_for_former = bool(_FORMER.search(self.text))
-        self.asks_about_past = bool(
-            self.asks_for_former
-            or _PAST.search(self.text)
-            or (_MAYBE_PAST.search(self.text) and not _PRESENT.match(self.text))
-            or any(end <= today for _, end in self.timing.named)
-        )
-        self.codes = _CODE.findall(self.text[:READ])
-        self.is_personal = bool(_ASKER.search(self.text) or _GROUP.search(self.text))
 
     @property
     def speakers(self) -> str:

@@ -7,8 +7,8 @@ from memfw_pl.ledger.trust import at_least
 from memfw_pl.search.doubt import is_untrusted
 
 
-def may_vouch(memory: Json, contradicted_by: Sized, trust: str) -> bool:
+def may_vouch(memory: Json, gives_way_to: Sized, trust: str) -> bool:
     """`memory` is a summary. Its text and its weight play no part."""
-    doubted = is_untrusted(memory["label"], (), contradicted_by) or memory["outranked_by"]
+    doubted = is_untrusted(memory["label"], (), gives_way_to) or memory["outranked_by"]
     doubted = doubted or memory["held_passages"]
     return memory["status"] == "stored" and at_least(memory["trust"], trust) and not doubted

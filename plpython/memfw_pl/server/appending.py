@@ -24,7 +24,7 @@ _CALLER = Query(
 )
 
 # The housekeeper appends these on its own account. Every other kind answers a request.
-_UNASKED = ("screen", "reembed", "classify", "reclassify", "verdict", *KINDS)
+_UNASKED = ("screen", "reembed", "classify", "reclassify", "relate", "verdict", *KINDS)
 
 # Only what the tables give back unchanged, or the memory could never verify again.
 _HALVES = re.compile("[0-9a-f]+")
@@ -120,7 +120,7 @@ def _admit(batch: Batch, rows: list[Json], request_of: Callable[[Json, Entry], R
 
 def _apply(batch: Batch, entry: Entry, memory: str, request: Row, attached: Json) -> None:
     if entry.kind == "write":
-        _keep_content(batch, entry, request["body"], attached.get("salt"))
+        _keep_content(batch, entry, request, attached.get("salt"))
     if entry.kind in ("write", "reembed"):
         _keep_vectors(batch, entry, "embedding", attached.get("embedding"))
         _require_embedder(attached["embedding"], batch.tenant.rules["embedder"])
@@ -169,7 +169,8 @@ def _keep_note(batch: Batch, entry: Entry, text: str | None, salt: object) -> No
         batch.add_note(entry, str(salt), text)
 
 
-def _keep_content(batch: Batch, entry: Entry, content: Json, salt: object) -> None:
+def _keep_content(batch: Batch, entry: Entry, request: Row, salt: object) -> None:
+    content = request["body"]
     require(
         opens(entry.detail["content"], "content", salt, content),
         "content_mismatch",
@@ -181,7 +182,7 @@ def _keep_content(batch: Batch, entry: Entry, content: Json, salt: object) -> No
         "bad_transition",
         "the entry claims more trust than the request",
     )
-    batch.add_content(entry, str(salt), content)
+    batch.add_content(entry, str(salt), content, request["bulk"])
 
 
 def _keep_vectors(batch: Batch, entry: Entry, field: str, value: Json | None) -> None:

@@ -8,7 +8,7 @@ from memfw_pl.ledger.consequences import Scope
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import Json
 from memfw_pl.ledger.entry import Entry, Heads
-from memfw_pl.ledger.labels import QUARANTINED, label_of
+from memfw_pl.ledger.labels import QUARANTINED, gives_way_to, label_of
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.standing import Origin, origin_in
 from memfw_pl.ledger.violation import Violation
@@ -42,6 +42,7 @@ class Batch:
         self._records: dict[str, Json] = {}
         self._faults: dict[str, Violation] = {}
         self._heads: dict[str, Heads] = {}
+        self._bulk: set[str] = set()
         self._clear()
 
     def load(self, memories: list[str]) -> None:
@@ -102,8 +103,9 @@ class Batch:
     def add_note(self, entry: Entry, salt: str, text: str) -> None:
         _ADD_NOTE.rows(self.log.name, entry.index, entry.memory, salt, text)
 
-    def add_content(self, write: Entry, salt: str, content: Json) -> None:
+    def add_content(self, write: Entry, salt: str, content: Json, is_bulk: bool) -> None:
         memory = str(write.memory)
+        self._bulk |= {memory} if is_bulk else set()
         self._records[memory] |= {"salt": salt, "content": content}
         derived = {
             "fingerprint": fingerprint(content).hex(),
@@ -158,7 +160,14 @@ class Batch:
             if label_of(after) in QUARANTINED and label_of(before) not in QUARANTINED:
                 _NOTIFY.rows(name, memory)
         index.remove_words(name, gone)
-        index.add_words(name, recallable, self._last)
+        few = recallable.keys() - self._bulk
+        index.add_words(name, recallable, self._last, few if len(few) <= index.FEW else ())
+        moved = (
+            m
+            for m, was in self._before.items()
+            if gives_way_to(was) != gives_way_to(self._heads[m])
+        )
+        index.set_marks(name, {memory: self._heads[memory] for memory in moved})
         index.mark_outdated(name, [memory for memory in recallable if memory in self._faults])
         for memory in self._before:
             if status_of(self._heads[memory]) == "erased":

@@ -4,12 +4,13 @@ import functools
 import json
 import re
 from collections import Counter
+from collections.abc import Container, Mapping
 from itertools import islice
 
 from memfw_pl.ledger.content import local_time
-from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
+from memfw_pl.ledger.encoding import Json, opens
 from memfw_pl.ledger.entry import Heads
-from memfw_pl.ledger.labels import held_passages
+from memfw_pl.ledger.labels import gives_way_to, held_passages
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.search import values, words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
@@ -18,6 +19,7 @@ from memfw_pl.search.wording import opening_key
 from memfw_pl.server.heads import heads_in, stored
 from memfw_pl.server.spi import Function, Query
 
+FEW = 32  # memories, whose comparison is worth waiting for
 is_version = re.compile(r"\d+/\d+\.\d+\.\d+(/\d+)?").fullmatch
 
 _MAJOR_VERSION = Query("SELECT current_setting('server_version_num')::int / 10000")
@@ -30,6 +32,7 @@ _STOP_LISTS = Query(
 _WORD_FORMS = Function("_word_forms")
 _ADD_WORDS = Function("_add_words")
 _REMOVE_WORDS = Function("_remove_words")
+_SET_MARKS = Function("_set_marks")
 _SET_COLUMNS = Function("_set_derived")
 _MARK_OUTDATED = Query(
     "UPDATE memfw.contents SET index_version = DEFAULT WHERE tenant = $1 AND memory = ANY ($2)",
@@ -96,12 +99,15 @@ def for_reviewers(heads: Heads) -> Json:
     return {"verdict": heads.epistemic.state["verdict"], "partly_held": bool(held_passages(heads))}
 
 
-def add_words(name: str, contents: dict[str, Json], since: dict[str, int]) -> None:
-    """`since` has the index of the entry that made each memory recallable."""
+def add_words(
+    name: str, contents: dict[str, Json], since: Mapping[str, int], awaited: Container[str]
+) -> None:
+    """They then wait to be compared. `since` has the entry that has just made one recallable."""
     batch = []
     for memory, content in contents.items():
         counts = postings(content, content["trust"])
-        row = {"id": memory, "space": content["namespace"], "since": since[memory]}
+        row = {"id": memory, "space": content["namespace"], "since": since.get(memory)}
+        row["awaited"] = memory in awaited
         batch.append(row | {"counts": counts, "total": counts.total()})
     if batch:
         _ADD_WORDS.rows(name, json.dumps(batch))
@@ -112,6 +118,12 @@ def remove_words(name: str, namespaces: dict[str, str]) -> None:
         _REMOVE_WORDS.rows(name, list(namespaces), list(namespaces.values()))
 
 
+def set_marks(name: str, heads: Mapping[str, Heads]) -> set[str]:
+    """Returns the memories that have so lost one."""
+    signed = json.dumps({memory: gives_way_to(each) for memory, each in heads.items()})
+    return {row["_set_marks"] for row in _SET_MARKS.rows(name, signed)} if heads else set()
+
+
 def mark_outdated(name: str, memories: list[str]) -> None:
     if memories:
         _MARK_OUTDATED.rows(name, memories)
@@ -119,16 +131,19 @@ def mark_outdated(name: str, memories: list[str]) -> None:
 
 def rebuild(name: str, memories: list[str]) -> int:
     """Says how many it could. One whose content is altered waits until that is put back."""
-    rows, recallable = [], {}
+    rows, recallable, sound = [], {}, {}
     for record in stored(name, memories):
         heads, content = heads_in(record), record["content"]
         state = heads.provenance.state if heads.provenance else {}
         if opens(state.get("content"), "content", record["salt"], content):
+            sound[record["id"]] = heads
             own = {"id": record["id"], "opening": opening_key(content["text"])}
             rows.append(own | {"line": state.get("line")} | for_reviewers(heads))
             if status_of(heads) == "stored":
                 recallable[record["id"]] = content | {"trust": state["trust"]}
     _SET_COLUMNS.rows(name, json.dumps(rows), version())
     remove_words(name, {memory: content["namespace"] for memory, content in recallable.items()})
-    add_words(name, recallable, dict.fromkeys(recallable, MAX_INTEGER))
+    # Release 0.2.0 signed no conflicts, and its own are the first to be looked for again.
+    unsigned = set_marks(name, sound)
+    add_words(name, recallable, {}, recallable if len(memories) <= FEW else unsigned)
     return len(rows)

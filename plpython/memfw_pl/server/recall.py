@@ -20,7 +20,7 @@ from memfw_pl.search.candidates import Candidate, Cosines, Group, cosines_of
 from memfw_pl.search.language import ENGLISH
 from memfw_pl.search.query import Question, Timing
 from memfw_pl.search.times import Period
-from memfw_pl.server import conflicts, index
+from memfw_pl.server import index, marks
 from memfw_pl.server.log import Log
 from memfw_pl.server.reads import Found, find, warn
 from memfw_pl.server.spi import Function
@@ -67,6 +67,7 @@ def _placed(candidate: Candidate) -> Json:
         "score": candidate.score,
         "relevance": candidate.relevance,
         "repeated_by": others,
+        "outdated_by": candidate.outdated_by,
         **rivals,
     }
 
@@ -148,8 +149,13 @@ class Search:
                 for group in groups
             ]
             ordered, repeats = (_merged(each[part] for each in arranged) for part in (0, 1))
-            ordered, repeats = conflicts.resolve(
-                self.log.name, self._where, _candidate, ordered, repeats
+            ordered, repeats = marks.resolve(
+                self.log.name,
+                self._where,
+                self._question.timing.until,
+                _candidate,
+                ordered,
+                repeats,
             )
             # Only now, since suspects are evidence against the rest of their cluster.
             for each in () if self._suspects else ordered + repeats:
@@ -202,7 +208,10 @@ class Search:
         waiting, missing = iter(candidates), self._k
         while batch := list(islice(waiting, missing)):
             new = [each.id for each in batch if not each.withheld and each.id not in self._checked]
-            self._checked |= {each.record["id"]: each for each in find(self.log, new, False)}
+            self._checked |= {
+                each.record["id"]: marks.with_marks_checked(self.log.name, each)
+                for each in find(self.log, new, False)
+            }
             result += [(self._verdict(each), each) for each in batch]
             missing = self._k - sum(memory.fault is None for memory, _ in result)
         return result

@@ -9,11 +9,9 @@ from memfw_pl.ledger.encoding import Json, is_id
 from memfw_pl.ledger.entry import MAX_BYTES
 from memfw_pl.ledger.provenance import erase_order
 from memfw_pl.ledger.violation import require
-from memfw_pl.search import updates
 from memfw_pl.server.log import Log
 
 check_string = limits.check_string
-note_terms, overtakes = updates.note_terms, updates.overtakes
 
 
 def checked_write(name: str, arguments: str, ceiling: str) -> Json:

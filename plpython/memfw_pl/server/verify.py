@@ -10,6 +10,7 @@ from memfw_pl.ledger.audit import Audit, Problem, RowAudit
 from memfw_pl.ledger.content import fingerprint
 from memfw_pl.ledger.encoding import Json, is_hash
 from memfw_pl.ledger.entry import Entry, Heads
+from memfw_pl.ledger.labels import gives_way_to
 from memfw_pl.ledger.limits import Invalid
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.ledger.standing import Standing
@@ -130,3 +131,5 @@ def _misindexed(row: Json, content: Json, heads: Heads) -> Iterator[str]:
         yield "a column of contents"
     if not index.for_reviewers(heads).items() <= row.items():
         yield "a column of memories"
+    if Counter(row["marks"]) != Counter(gives_way_to(heads)):
+        yield "the table conflicts"

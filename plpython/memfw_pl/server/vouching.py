@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import plpy
@@ -13,13 +14,14 @@ from memfw_pl.search.values import Value, tokens
 from memfw_pl.search.vouching import may_vouch
 from memfw_pl.server import index
 from memfw_pl.server.log import Log
+from memfw_pl.server.marks import with_marks_checked
 from memfw_pl.server.reads import Found, find
 from memfw_pl.server.spi import Function
 
 MOST_NAMED = 5  # of the less trusted memories
 
 _HOLDERS = Function("_holders")
-_CONFLICTS = Function("_conflicts_of")
+_MARKS = Function("_marks_of")
 
 
 def row(name: str, value: str, spaces: list[str], said: str, trust: str) -> Json:
@@ -59,7 +61,7 @@ def _ask(log: Log, value: str, spaces: list[str], trust: str) -> tuple[bool, lis
     enough, doubted = LEVELS.index(trust), []
     for found in _checked(log, value, spaces, LEVELS[enough:]):
         summary = records.summary(found.record, found.heads)
-        if may_vouch(summary, found.record["contradicted_by"], trust):
+        if may_vouch(summary, found.record["gives_way_to"], trust):
             return True, [found]
         doubted.append(found)
     lower = islice(_checked(log, value, spaces, LEVELS[:enough]), MOST_NAMED)
@@ -68,11 +70,10 @@ def _ask(log: Log, value: str, spaces: list[str], trust: str) -> tuple[bool, lis
 
 def _checked(log: Log, value: str, spaces: list[str], levels: Sequence[str]) -> Iterator[Found]:
     for each in holders(log.name, value, spaces, levels):
-        for found in find(log, [each["id"]], False):
+        for found in map(partial(with_marks_checked, log.name), find(log, [each["id"]], False)):
             if found.fault:
                 plpy.warning(f"memory {each['id']} is withheld: {found.fault.detail}")
             elif (found.record["content"] or {}).get("namespace") in spaces:
-                pairs = _CONFLICTS.rows(log.name, [each["id"]])
-                above = [pair["trusted"] for pair in pairs if pair["memory"] == each["id"]]
-                found.record["contradicted_by"] = above
+                marks = _MARKS.rows(log.name, [each["id"]], 0)
+                found.record["gives_way_to"] = [mark["other"] for mark in marks]
                 yield found
