@@ -67,7 +67,7 @@ train estimate: export MALLOC_MMAP_THRESHOLD_ = 2000000000
 train estimate: export MALLOC_TRIM_THRESHOLD_ = 4000000000
 
 train: .venv/train-ready
-	$(BIN)/python -m training
+	$(BIN)/python -m training $(if $(RESUME),--resume "$(RESUME)")
 
 estimate: .venv/train-ready .venv/bench-ready
 	$(BIN)/python -m training --tuning .venv/tuning-weights
