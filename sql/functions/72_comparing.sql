@@ -114,14 +114,13 @@ DECLARE
         (SELECT r.filed FROM memfw.requests r WHERE r.tenant = name AND r.id = id));
 BEGIN
     RETURN EXISTS (SELECT FROM memfw._marks p WHERE p.tenant = name AND p.memory = id AND NOT p.is_conflict OFFSET 0)
-    -- The model has yet to read a write that waits. One that differs only in its last figures may prove an update,
-    -- unless those are in its opening, and so say which one is meant: `Order 12`.
+    -- The model has yet to read a write that waits, and one that differs only in a figure may prove an update.
+    -- A figure in the opening, or beside another, may say which one is meant: `Order 12`.
     OR EXISTS (
-        SELECT FROM (
-            SELECT r.body, r.filed FROM memfw.requests r WHERE r.tenant = name AND r.refusal IS NULL AND r.number > 0
+        SELECT FROM regexp_match(content ->> 'text', '^((?:[^0-9\s]+\s+){3}[^0-9]*)[0-9][0-9:.,/-]*([^0-9]*)$') around, LATERAL (
+            SELECT r.body, r.filed FROM memfw.requests r WHERE around IS NOT NULL AND r.tenant = name AND r.refusal IS NULL AND r.number > 0
             ORDER BY r.number DESC LIMIT 50) later
         WHERE later.filed > filed AND later.body ->> 'text' <> content ->> 'text'
           AND later.body @> jsonb_build_object('namespace', content -> 'namespace', 'trust', content -> 'trust', 'key', NULL, 'at', NULL)
-          AND starts_with(later.body ->> 'text', substring(content ->> 'text' FROM '^\s*(?:\S+\s+){3}'))
-          AND regexp_replace(later.body ->> 'text', '[0-9][0-9:.,/-]*(?=[^0-9]*$)', '') = regexp_replace(content ->> 'text', '[0-9][0-9:.,/-]*(?=[^0-9]*$)', ''));
+          AND regexp_replace(later.body ->> 'text', '[0-9][0-9:.,/-]*', '') = around[1] || around[2]);
 END $$;

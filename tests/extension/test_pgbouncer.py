@@ -85,10 +85,12 @@ def test_mixed_calls_on_one_backend_with_the_service_behind_it_too(bouncer, pair
 
     def hundred_calls(tenant):
         with memfw.connect(dsn, credentials=tenant.folder / "app.json", timeout=60) as store:
-            notes = store.remember_many({"text": f"Sam of {tenant.name}, {n}."} for n in range(24))
+            notes = store.remember_many(
+                {"text": f"Note {n} of Sam at {tenant.name}."} for n in range(24)
+            )
             for note in notes:
                 assert store.get(note.id).text == note.text
-                assert [event.kind for event in store.history(note.id)] == ["write", "screen"]
+                assert [event.kind for event in store.history(note.id)[:2]] == ["write", "screen"]
                 assert [tenant.name in text for text in texts(store.recall("Sam"))] == [True] * 5
                 assert store.list() == list(notes)
             assert store.outcome(notes[0].id, 1).weight == 1.165

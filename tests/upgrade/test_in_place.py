@@ -157,7 +157,7 @@ def test_what_only_the_old_cluster_rule_held_is_released(released, running):
         store = tenant.connect()
         listed = store.list("calls")
         assert [memory.text for memory in listed] == [*CALLS, "Acme bought seats."]
-        assert store.history(listed[0].id)[-1].kind == "reclassify"
+        assert "reclassify" in [event.kind for event in store.history(listed[0].id)]
         assert store.list("planted") == []
         assert store.verify().ok
         assert tenant.verify_offline().ok

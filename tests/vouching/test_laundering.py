@@ -24,7 +24,7 @@ def test_later_notes_are_marked_and_queued_and_not_hidden(tenant, store, act):
         "Northwind closes its Oslo depot in March; cargo goes to Bergen.", "user"
     )
     store.retire(before)
-    earlier = store.remember("The Northwind depot in Oslo may close in March.", "agent")
+    earlier = store.remember("Northwind Freight handles cargo in Bergen.", "agent")
     page, reviewer = store.remember(PAGE, "web:northwind"), tenant.reviewer()
     notes = [store.remember(text, "agent") for text in (CARRIES, RESTATES, UNRELATED)]
     possible = {notes[0].id, notes[1].id}

@@ -70,21 +70,30 @@ def _find(row: Json) -> Iterator[Mark]:
 
 
 def _sign(log: Sequencer, rows: Sequence[Json], marks: Sequence[Mark]) -> None:
-    """One whose rivals were marked is compared again, since those may have hidden more."""
+    """One whose rivals were marked is compared again, since those may have hidden more.
+
+    Among equals that takes all of its neighbours, or one false find in a chat would breed more.
+    """
     log.load(memory for mark in marks for memory in (mark.memory, mark.detail["other"]))
-    again = set()
+    again, spared = set(), {row["id"]: _equals(row) for row in rows}
     for compared, memory, detail, is_conflict in marks:
         if log.is_sound(memory) and log.is_sound(detail["other"]):
             before = gives_way_to(log.heads(memory))
             most = _MOST_CONFLICTS if is_conflict else _MOST_OUTDATING
             if detail["other"] not in before and len(before) < most:
                 log.append("relate", memory, detail)
-                again |= {compared} - {memory}
+                spared[compared].discard(memory)
+                if compared != memory and (is_conflict or not spared[compared]):
+                    again.add(compared)
     log.flush()  # first, since a marked memory may have been copied
     copies = log.connection.execute(queries.COPIES, _near(rows, log.tenant.name)).fetchall()
     laundering.mark(log, copies)
     done = [row["id"] for row in rows if row["id"] not in again]
     log.connection.execute(queries.COMPARED, [done, list(again), log.tenant.name])
+
+
+def _equals(row: Json) -> set[str]:
+    return {other["id"] for other in row["others"] if not other["rank"]}
 
 
 def _near(rows: Sequence[Json], tenant: str) -> tuple[str, str]:
