@@ -48,7 +48,7 @@ BEGIN
             SELECT * FROM memfw.vectors v WHERE v.tenant = name AND v.memory = other OFFSET 0) v JOIN mine USING (model)
         WHERE other <> ALL (paired) GROUP BY v.memory ORDER BY 2, 1 OFFSET 0) near
     WHERE -near.distance >= unrelated
-      AND (SELECT r.trust = ANY (levels) FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory LIMIT 1)
+      AND (SELECT r.trust = ANY (levels) AND r.text <> own.text FROM memfw._recallable r WHERE r.tenant = name AND r.memory = near.memory LIMIT 1)
     -- A long text may disagree in any of its passages.
     LIMIT most * (SELECT least(count(*), 3) FROM mine);
 END $$;
@@ -81,7 +81,7 @@ BEGIN
             memfw_internal._neighbours(own.c, side.levels, side.source, coalesce(u.since, (own.c).written), 3 << least(u.rounds, 4)) near,
             LATERAL (SELECT * FROM memfw.contents c WHERE c.tenant = name AND c.memory = near LIMIT 1) o,
             LATERAL (SELECT (least(o.at, o.filed), o.written) < (least((own.c).at, (own.c).filed), (own.c).written) AS is_earlier) pair
-        WHERE own.trust IS NOT NULL AND side.levels <> '{}' AND o.text <> (own.c).text
+        WHERE own.trust IS NOT NULL AND side.levels <> '{}'
           AND (side.rank <> 0 OR o.key IS NULL OR (own.c).key IS NULL)  -- two keys name two facts
           AND NOT CASE WHEN side.rank < 0 OR (side.rank = 0 AND pair.is_earlier)
               THEN memfw_internal._is_approved_since(name, o.memory, coalesce(u.since, (own.c).written))

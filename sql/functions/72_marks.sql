@@ -6,14 +6,15 @@
 CREATE VIEW memfw._marks WITH (security_invoker) AS
 SELECT p.tenant, p.memory, p.trusted AS other, low.trust <> high.trust AS is_conflict, high.said, high.written
 FROM memfw.conflicts p, LATERAL (
-    SELECT m.trust, c.namespace, c.source, c.written, least(c.at, c.filed) AS said FROM memfw._live m JOIN memfw.contents c USING (tenant, memory)
+    SELECT m.trust, c.namespace, c.source, c.derived_from, c.written, least(c.at, c.filed) AS said FROM memfw._live m JOIN memfw.contents c USING (tenant, memory)
     WHERE m.tenant = p.tenant AND m.memory = p.memory AND (c.expires <= statement_timestamp()) IS NOT TRUE LIMIT 1) low, LATERAL (
-    SELECT m.trust, m.label, c.namespace, c.source, c.written, least(c.at, c.filed) AS said FROM memfw._live m JOIN memfw.contents c USING (tenant, memory)
+    SELECT m.trust, m.label, c.namespace, c.source, c.derived_from, c.written, least(c.at, c.filed) AS said FROM memfw._live m JOIN memfw.contents c USING (tenant, memory)
     WHERE m.tenant = p.tenant AND m.memory = p.trusted AND (c.expires <= statement_timestamp()) IS NOT TRUE LIMIT 1) high
 WHERE low.namespace = high.namespace AND CASE WHEN low.trust <> high.trust
     THEN memfw_internal._rank_of(low.trust) < memfw_internal._rank_of(high.trust)
     ELSE (high.said, high.written) > (low.said, low.written) AND high.label <> 'poison_suspect'
-        AND (low.trust <> ALL (@third_party@) OR low.source = high.source) END;
+        -- A summary has its writer's source, and speaks for its parents.
+        AND (low.trust <> ALL (@third_party@) OR (low.source = high.source AND high.derived_from <@ (low.derived_from || p.memory))) END;
 
 CREATE VIEW memfw._conflicts WITH (security_invoker) AS SELECT tenant, memory, other AS trusted FROM memfw._marks WHERE is_conflict;
 
@@ -41,13 +42,15 @@ BEGIN
             UNION ALL
             (SELECT * FROM memfw._marks p WHERE p.tenant = name AND p.other = id AND p.is_conflict AND p.memory <> ALL (ids) LIMIT most)) pair) pair
     ORDER BY pair.said DESC, pair.written DESC, pair.memory;
-    -- While a memory has more rivals than have yet been read, what is less trusted and near it counts as one.
+    -- While a memory has more rivals than have yet been read, what has their trust and is near it counts as one.
     RETURN QUERY SELECT low.memory, u.memory, true FROM memfw.uncompared u, LATERAL (
         SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = u.memory LIMIT 1) high, unnest(ids) id, LATERAL (
         SELECT * FROM memfw._recallable r WHERE r.tenant = name AND r.memory = id LIMIT 1) low
     WHERE u.tenant = name AND u.rounds >= 3 AND low.namespace = high.namespace AND low.label <> 'poison_refuted'
       AND memfw_internal._rank_of(low.trust) < memfw_internal._rank_of(high.trust)
-      AND EXISTS (SELECT FROM memfw._conflicts p WHERE p.tenant = name AND p.trusted = u.memory OFFSET 0)
+      AND EXISTS (  -- so no flood casts doubt on what is more trusted than itself
+          SELECT FROM memfw.conflicts p, LATERAL (SELECT * FROM memfw._live m WHERE m.tenant = name AND m.memory = p.memory LIMIT 1) rival
+          WHERE p.tenant = name AND p.trusted = u.memory AND rival.trust = low.trust OFFSET 0)
       AND NOT EXISTS (SELECT FROM memfw.conflicts p WHERE p.tenant = name AND p.memory = id AND p.trusted = u.memory OFFSET 0)
       AND (SELECT b.cosine FROM memfw_internal._beside(name, u.memory, ARRAY[id]) b) >= 0.5;
 END $$;

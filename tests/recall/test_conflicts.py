@@ -204,3 +204,20 @@ def test_a_writer_waits_for_a_separate_housekeeper_to_compare(tenant):
     finally:
         over.set()
         service.join()
+
+
+def test_copies_of_the_true_fact_hide_no_false_one(store):
+    false = store.remember(FALSE, "web")
+    store.remember_many({"text": TRUE, "source": f"web:{n}.example"} for n in range(4))
+    true = store.remember(TRUE, "user")
+    assert (false.id, True, (true.id,)) in marks(store)
+
+
+def test_a_conflict_of_an_earlier_release_is_signed_when_the_store_opens(tenant, store):
+    filler = [{"text": f"Box {n} is on the shelf.", "namespace": f"box{n}"} for n in range(33)]
+    written = store.remember_many([{"text": FALSE}, {"text": TRUE, "source": "user"}, *filler])
+    false, true = (memory.id for memory in written[:2])
+    tenant.tamper("INSERT INTO memfw.conflicts VALUES (%s, %s, %s)", tenant.name, false, true)
+    tenant.tamper("UPDATE memfw.contents SET index_version = '0/0.0.0' WHERE {mine}")
+    opened = tenant.connect()
+    assert marks(opened)[1] == (false, True, (true,)) and opened.verify().ok

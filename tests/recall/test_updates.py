@@ -154,3 +154,17 @@ def test_bulk_does_not_wait_and_the_housekeeper_finishes_it(tenant, store):
     tenant.cli("housekeeper", "--once")
     assert store.status()["uncompared"] == 0
     assert texts(store.recall("Where do I live?")) == [BRISTOL, LEEDS]
+
+
+def test_no_summary_lets_one_outsider_outdate_another(store):
+    for site, hour in (("a", "17:00"), ("b", "20:00")):
+        page = store.remember("A page about the museum.", f"web:{site}.example", namespace=site)
+        store.remember(f"The museum closes at {hour}.", "agent", derived_from=[page])
+    assert [hit.outdated_by for hit in store.recall("When does the museum close?").hits] == [(), ()]
+
+
+def test_a_suspect_hands_its_rank_to_no_update(tenant, store):
+    earlier, _ = tell(store, LEEDS, BRISTOL, source="web")
+    tenant.reviewer().label(earlier, "poison_suspect")
+    found = tenant.sql("app").execute("SELECT text FROM memfw.recall('Leeds')").fetchall()
+    assert found == [(LEEDS,)]

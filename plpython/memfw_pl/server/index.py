@@ -8,9 +8,9 @@ from collections.abc import Container, Mapping
 from itertools import islice
 
 from memfw_pl.ledger.content import local_time
-from memfw_pl.ledger.encoding import Json, opens
+from memfw_pl.ledger.encoding import MAX_INTEGER, Json, opens
 from memfw_pl.ledger.entry import Heads
-from memfw_pl.ledger.labels import gives_way_to, held_passages
+from memfw_pl.ledger.labels import REFUTED, gives_way_to, held_passages, label_of
 from memfw_pl.ledger.provenance import status_of
 from memfw_pl.search import values, words
 from memfw_pl.search.language import ENGLISH, STOP_LISTS, language_of, without_stop_words
@@ -145,5 +145,7 @@ def rebuild(name: str, memories: list[str]) -> int:
     remove_words(name, {memory: content["namespace"] for memory, content in recallable.items()})
     # Release 0.2.0 signed no conflicts, and its own are the first to be looked for again.
     unsigned = set_marks(name, sound)
-    add_words(name, recallable, {}, recallable if len(memories) <= FEW else unsigned)
+    # Their rivals may have been written later. An approval must go on covering those.
+    since = {memory: MAX_INTEGER for memory in unsigned if label_of(sound[memory]) != REFUTED}
+    add_words(name, recallable, since, recallable if len(memories) <= FEW else unsigned)
     return len(rows)

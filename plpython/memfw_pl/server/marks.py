@@ -54,7 +54,8 @@ def resolve(
         placed.add(each)
         above = ahead_of(each, each.contradicted_by)
         above.sort(key=lambda other: (-trust.LEVELS.index(other.trust), -other.score))
-        later = [] if is_update else updates(each)
+        # Bait that is doubted must not hand its rank to a clean text.
+        later = [] if is_update or each.withheld or each.is_untrusted else updates(each)
         # Of a long chain only the end is brought, or the past could never be found.
         newest = later[:1]
         for _ in range(_STEPS):
