@@ -11,7 +11,7 @@ demo: .venv/installed
 	@$(BIN)/memfw demo
 
 test: .venv/ready
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-container: .venv/ready
 	$(DOCKER) build $(BUILD_FLAGS) --tag $(IMAGE) .

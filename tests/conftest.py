@@ -20,10 +20,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 IMAGE = os.environ.get("MEMFW_TEST_IMAGE")
+# These go first, so that no worker is left alone with one at the end.
+SLOW = ("tests/docs", "tests/faults", "tests/upgrade", "tests/operations", "tests/extension")
 
 
 def pytest_collection_modifyitems(config, items):
     """A run against an image leaves out the tests that would not touch it."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
     if IMAGE:
         apart = [item for item in items if "admin_dsn" not in item.fixturenames]
         config.hook.pytest_deselected(items=apart)
