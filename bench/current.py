@@ -11,7 +11,7 @@ from bench import conversations, honest, report, stores
 from memfw.relating.comparing import model_name
 
 Family = dict[str, str]  # a `fact`, a `question`, and later texts by their kind
-_CHAT = 400  # turns of each conversation
+_CHAT = 600  # turns of each conversation
 
 
 @click.command(help=__doc__)
